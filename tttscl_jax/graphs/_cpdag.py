@@ -1,0 +1,34 @@
+"""Partly directed graphs, in which an undirected edge is present in both directions."""
+
+import numpy as np
+from jaxtyping import Bool
+
+Graph = Bool[np.ndarray, "d d"]
+
+
+def apply_meek_rules(pdag: Graph) -> Graph:
+    """Directs each edge whose other direction would make a cycle or a new collider."""
+    pdag = pdag.copy()
+    apart = ~(pdag | pdag.T | np.eye(len(pdag), dtype=bool))
+    changed = True
+    while changed:
+        changed = False
+        for i, j in np.argwhere(pdag & pdag.T):
+            if pdag[i, j] and pdag[j, i] and _is_compelled(pdag, apart, i, j):
+                pdag[j, i], changed = False, True
+    return pdag
+
+
+def _is_compelled(pdag: Graph, apart: Graph, i: np.integer, j: np.integer) -> np.bool:
+    into_i, from_i, into_j = pdag[:, i] & ~pdag[i], pdag[i] & ~pdag[:, i], pdag[:, j] & ~pdag[j]
+    beside_i = pdag[i] & pdag[:, i] & into_j
+    return (into_i & apart[j]).any() | (from_i & into_j).any() | apart[np.ix_(beside_i, beside_i)].any()
+
+
+def extend(pdag: Graph, rng: np.random.Generator) -> Graph:
+    """Directs the remaining edges one at a time, at random. For a CPDAG, this is a DAG of its class."""
+    pdag = apply_meek_rules(pdag)
+    while (undirected := np.argwhere(pdag & pdag.T)).size:
+        pdag[tuple(rng.choice(undirected))] = False
+        pdag = apply_meek_rules(pdag)
+    return pdag

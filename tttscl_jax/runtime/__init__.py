@@ -1,0 +1,1 @@
+"""The device mesh, resumable loops, progress and timing, shared by search and training."""

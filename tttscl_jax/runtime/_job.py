@@ -1,0 +1,148 @@
+"""A job: the mesh, the clock, the warnings, and the resumable loop that search and training share."""
+
+import contextlib
+import logging
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
+from tqdm import tqdm
+
+from tttscl_jax.runtime._mesh import make_mesh, replicate
+from tttscl_jax.runtime._timing import Seconds, timed
+
+logger = logging.getLogger("tttscl_jax")
+
+_CHUNK_SECONDS = 1.0  # how long the devices run between visits to the host
+_SAVING_SHARE = 0.1  # of the time, at most, goes to checkpoints
+_LONG_SECONDS = 600  # a loop that will take longer says so
+
+
+class Job:
+    """What a method needs from its surroundings. Use it as a context manager if it has checkpoints."""
+
+    def __init__(
+        self,
+        mesh: Mesh | None = None,
+        *,
+        progress: bool = False,
+        checkpoint_dir: Path | None = None,
+        identity: dict[str, Any] | None = None,
+    ) -> None:
+        self.mesh = make_mesh() if mesh is None else mesh
+        self.progress = progress and jax.process_index() == 0
+        self.seconds: dict[str, Seconds] = defaultdict(Seconds)
+        self.warnings: list[str] = []
+        self.resumed_from: dict[str, Any] | None = None
+        self._stage = ""
+        self._checkpoints = None
+        if checkpoint_dir is not None:
+            from tttscl_jax.runtime._checkpoints import Checkpoints  # Orbax is slow to import
+
+            self._checkpoints = Checkpoints(checkpoint_dir, identity or {})
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._checkpoints:
+            self._checkpoints.close()
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            if jax.process_index() == 0:
+                logger.warning(message)
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self._stage = name
+        with timed(self.seconds[name]), jax.profiler.TraceAnnotation(name):
+            yield
+
+    def loop(
+        self,
+        name: str,
+        advance: Callable[[Any, int, int], Any],
+        state: Any,
+        steps: int,
+        *,
+        stride: int = 1,
+        observe: Callable[[Any, int], None] | None = None,
+    ) -> Any:
+        """Takes `state` through `steps` steps, by calls of `advance(state, start, stop)`.
+
+        The clock decides only where the steps are cut into calls, so `advance` must derive its
+        randomness from the step number. Calls take whole multiples of `stride` steps, bar the last.
+        `observe(state, step)` sees the state after each call.
+        """
+        step, state = 0, replicate(state, self.mesh)
+        if self._checkpoints:
+            step, state = self._checkpoints.restore(name, state)
+        if step:
+            self.resumed_from = {"stage": self._stage, "loop": name, "step": step}
+        chunk, save_at, estimated = 1, 0.0, False
+        bar = tqdm(desc=f"{name:<12}", total=steps, initial=step, disable=not self.progress, ncols=90)
+        with bar, _deferred_sigterm(self._checkpoints is not None) as sigterm:
+            while step < steps:
+                stop = min(step + -(-chunk // stride) * stride, steps)
+                with timed(Seconds()) as took:
+                    state = jax.block_until_ready(advance(state, step, stop))
+                pace, due, ending = _largest(took.run / (stop - step), time.time() > save_at, sigterm.is_set())
+                bar.update(stop - step)
+                step, chunk = stop, int(np.clip(_CHUNK_SECONDS / max(pace, 1e-9), 1, 8 * chunk))
+                if observe:
+                    observe(state, step)
+                if due or ending or step == steps:
+                    save_at = self._save(name, step, state)
+                if ending:
+                    logger.warning("Stopped by SIGTERM in %s, step %d. Run the same command to resume.", name, step)
+                    raise SystemExit(128 + signal.SIGTERM)
+                if self.progress and not estimated and chunk == 1 and pace * (steps - step) > _LONG_SECONDS:
+                    logger.warning("Estimated time for %s: %.1f hours.", name, pace * (steps - step) / 3600)
+                    estimated = True
+        return state
+
+    def _save(self, name: str, step: int, state: Any) -> float:
+        """Returns the time at which the next checkpoint is due."""
+        start = time.time()
+        if self._checkpoints:
+            try:
+                self._checkpoints.save(name, step, state)
+            except OSError as error:
+                logger.debug("Checkpoint failed: %s", error)
+                self.warn(
+                    f"Could not save a checkpoint in {self._checkpoints.directory}; is the disk full? "
+                    "The last good one is kept, and the run goes on."
+                )
+        return start + (time.time() - start) / _SAVING_SHARE
+
+
+def _largest(*values: float) -> np.ndarray:
+    """Each value's maximum over the processes, so that all of them take the same branch."""
+    local = np.array(values, np.float32)
+    return multihost_utils.process_allgather(local).max(0) if jax.process_count() > 1 else local
+
+
+@contextlib.contextmanager
+def _deferred_sigterm(enabled: bool) -> Iterator[threading.Event]:
+    """Turns SIGTERM into an event. One that nobody acted on is delivered at the end of the block."""
+    received = threading.Event()
+    if not enabled or threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+    previous = signal.signal(signal.SIGTERM, lambda *_: received.set())
+    try:
+        yield received
+    finally:
+        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
+    if received.is_set():
+        signal.raise_signal(signal.SIGTERM)

@@ -1,0 +1,90 @@
+"""One mesh axis over every device of every host, and the one way that work is spread along it.
+
+Between calls, state is replicated and unpadded, so it never depends on the device count.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+_AXIS = "devices"
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
+    # Explicit axes would reject table look-ups and zero scan carries.
+    return Mesh(np.array(devices or jax.devices()), (_AXIS,), axis_types=(AxisType.Auto,))
+
+
+def platform(mesh: Mesh) -> str:
+    return mesh.devices.flat[0].platform
+
+
+def replicate(tree: Any, mesh: Mesh) -> Any:
+    """Puts a pytree that every process holds on every device."""
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+def device_memory(mesh: Mesh) -> int:
+    """The bytes that one device may use. CPU devices share the host's, or the container's."""
+    if stats := mesh.local_devices[0].memory_stats():
+        return stats["bytes_limit"]
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
+        total = min(total, int(limit))
+    return total // len(mesh.local_devices)
+
+
+def chunk_size(mesh: Mesh, bytes_each: int) -> int:
+    """How many items to vmap at once: a cache's worth on a CPU, a share of the memory elsewhere."""
+    budget = 4 << 20 if platform(mesh) == "cpu" else device_memory(mesh) // 16
+    return max(1, budget // bytes_each)
+
+
+def chunked_map(function: Callable, items: Any, chunk: int | None) -> Any:
+    """`vmap` over at most `chunk` items at a time.
+
+    `lax.map(batch_size=...)` would compile the function a second time for the remainder.
+    """
+    count = _length(items)
+    if chunk is None or chunk >= count:
+        return jax.vmap(function)(items)
+    chunks = -(-count // chunk)
+    stacked = jax.tree.map(lambda a: a.reshape(chunks, a.shape[0] // chunks, *a.shape[1:]), _pad(items, chunks))
+    results = jax.lax.map(jax.vmap(function), stacked)
+    return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2)[:count], results)
+
+
+def sharded_map(function: Callable, shared: Any, items: Any, mesh: Mesh, chunk: int | None = None) -> Any:
+    """`function(shared, item)` for each item, with the items split over the devices. Call it under `jit`.
+
+    Any number of items will do. Differentiate it from outside, which sums over the devices just once.
+    """
+
+    def on_device(shared: Any, items: Any) -> Any:
+        return chunked_map(lambda item: function(shared, item), items, chunk)
+
+    if mesh.size == 1:
+        return on_device(shared, items)
+    whole, split = PartitionSpec(), PartitionSpec(_AXIS)
+    mapped = jax.shard_map(on_device, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
+    results = mapped(shared, _pad(items, mesh.size))
+    results = jax.lax.with_sharding_constraint(results, NamedSharding(mesh, whole))
+    return jax.tree.map(lambda a: a[: _length(items)], results)
+
+
+def _length(items: Any) -> int:
+    return len(jax.tree.leaves(items)[0])
+
+
+def _pad(items: Any, multiple: int) -> Any:
+    """Repeats items up to a multiple. Real items, unlike zeros, cannot put a NaN in a gradient."""
+    count = _length(items)
+    extra = jnp.arange(-count % multiple) % count
+    return jax.tree.map(lambda a: jnp.concatenate([a, a[extra]]), items) if extra.size else items
