@@ -1,6 +1,7 @@
 """A job: the mesh, the clock, the warnings, and the resumable loop that search and training share."""
 
 import contextlib
+import json
 import logging
 import signal
 import threading
@@ -41,6 +42,7 @@ class Job:
         self.progress = progress and jax.process_index() == 0
         self.seconds: dict[str, Seconds] = defaultdict(Seconds)
         self.warnings: list[str] = []
+        self.curves: dict[str, list[dict[str, float]]] = {}
         self.resumed_from: dict[str, Any] | None = None
         self._stage = ""
         self._checkpoints = None
@@ -62,6 +64,19 @@ class Job:
             if jax.process_index() == 0:
                 logger.warning(message)
 
+    def record(self, name: str, fields: tuple[str, ...], values: np.ndarray) -> None:
+        """Keeps a curve so far, a row per step. Beside checkpoints, it can be followed as JSON Lines."""
+        curve = self.curves.setdefault(name, [])
+        first = len(curve)
+        curve += [
+            {"step": t + 1, **dict(zip(fields, values[t].tolist(), strict=True))} for t in range(first, len(values))
+        ]
+        if self._checkpoints and jax.process_index() == 0:
+            path = self._checkpoints.directory / f"{name}.jsonl"
+            # A full disk is reported by the next checkpoint, and the whole curve is still in memory.
+            with contextlib.suppress(OSError), path.open("a" if first else "w") as file:
+                file.writelines(json.dumps(point) + "\n" for point in curve[first:])
+
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self._stage = name
@@ -75,25 +90,25 @@ class Job:
         state: Any,
         steps: int,
         *,
-        stride: int = 1,
         observe: Callable[[Any, int], None] | None = None,
     ) -> Any:
         """Takes `state` through `steps` steps, by calls of `advance(state, start, stop)`.
 
         The clock decides only where the steps are cut into calls, so `advance` must derive its
-        randomness from the step number. Calls take whole multiples of `stride` steps, bar the last.
-        `observe(state, step)` sees the state after each call.
+        randomness from the step number. `observe(state, step)` sees the state after each call.
         """
         step, state = 0, replicate(state, self.mesh)
         if self._checkpoints:
             step, state = self._checkpoints.restore(name, state)
         if step:
             self.resumed_from = {"stage": self._stage, "loop": name, "step": step}
+            if observe:
+                observe(state, step)
         chunk, save_at, estimated = 1, 0.0, False
         bar = tqdm(desc=f"{name:<12}", total=steps, initial=step, disable=not self.progress, ncols=90)
         with bar, _deferred_sigterm(self._checkpoints is not None) as sigterm:
             while step < steps:
-                stop = min(step + -(-chunk // stride) * stride, steps)
+                stop = min(step + chunk, steps)
                 with timed(Seconds()) as took:
                     state = jax.block_until_ready(advance(state, step, stop))
                 pace, due, ending = _largest(took.run / (stop - step), time.time() > save_at, sigterm.is_set())

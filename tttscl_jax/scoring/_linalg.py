@@ -6,13 +6,13 @@ deadlock that jax 0.10 has with two independent batched Cholesky calls on two co
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 PIVOT_FLOOR = 1e-6  # of a unit variance: below it, float32 cannot tell a column from its predictors
-_LEAF = 16
+_LEAF = 24
 
 
-def dot(a: Array, b: Array) -> Array:
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
     """A product in true float32, which GPUs and TPUs do not use by default."""
     return jnp.matmul(a, b, precision="highest")
 
@@ -37,9 +37,9 @@ def weighted_gram(features: Float[Array, "p m"], weights: Float[Array, " m"]) ->
 
 
 def _inverse_cholesky(a: Float[Array, "p p"]) -> Float[Array, "p p"]:
-    """Builds the factor a row at a time or, for a large matrix, a block of rows at a time."""
+    """Halves the matrix until it is small, so that most of the work is in matrix products."""
     p = len(a)
-    if p <= 2 * _LEAF:
+    if p <= _LEAF:
 
         def add_row(k: Array, w: Array) -> Array:
             c = dot(w, a[k])
@@ -48,13 +48,8 @@ def _inverse_cholesky(a: Float[Array, "p p"]) -> Float[Array, "p p"]:
 
         return jax.lax.fori_loop(0, p, add_row, jnp.zeros_like(a))
 
-    blocks = -(-p // _LEAF)
-    identity = jnp.eye(blocks * _LEAF)
-    rows, units = (m.reshape(blocks, _LEAF, -1) for m in (identity.at[:p, :p].set(a), identity))
-
-    def add_block(k: Array, w: Array) -> Array:
-        c = dot(rows[k], w.T)
-        corner = jax.lax.dynamic_slice_in_dim(rows[k], k * _LEAF, _LEAF, 1) - dot(c, c.T)
-        return jax.lax.dynamic_update_slice_in_dim(w, dot(_inverse_cholesky(corner), units[k] - dot(c, w)), k * _LEAF, 0)
-
-    return jax.lax.fori_loop(0, blocks, add_block, jnp.zeros_like(identity))[:p, :p]
+    half = _LEAF * (-(-p // _LEAF) // 2)
+    top = _inverse_cholesky(a[:half, :half])
+    cross = dot(a[half:, :half], top.T)
+    bottom = _inverse_cholesky(a[half:, half:] - dot(cross, cross.T))
+    return jnp.block([[top, jnp.zeros((half, p - half))], [-dot(dot(bottom, cross), top), bottom]])

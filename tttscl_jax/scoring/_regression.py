@@ -81,7 +81,7 @@ def design(model: Model, blocks: Blocks, used: Bool[Array, " k"]) -> tuple[Float
     if model.mechanism == "adaptive":
         line, bend = squash(blocks[:, 0]), blocks[:, 1] * (used.sum() <= _CUBIC_PARENTS) / 2
         i, j = np.triu_indices(k, 1)
-        a, b = np.nonzero(~np.eye(min(k, _CUBIC_PARENTS) * (model.min_parents <= _CUBIC_PARENTS), dtype=bool))
+        a, b = np.nonzero(~np.eye(min(k, _CUBIC_PARENTS), dtype=bool))
         parts += [line[i] * line[j], line[a] * bend[b]]
     features = jnp.concatenate(parts)
     return features, np.minimum(np.arange(len(features) - 1 - k) // max(block - 1, 1), k)

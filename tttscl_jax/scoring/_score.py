@@ -1,19 +1,30 @@
 """Local and whole-graph scores: a log-likelihood summed over rows, less a complexity penalty."""
 
-import functools
-from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
-from tttscl_jax.runtime._mesh import chunked_map
-from tttscl_jax.scoring._gram import gram_scores, subset_gram_scores
+from tttscl_jax.scoring._gram import gram_score, subset_gram_scores
 from tttscl_jax.scoring._regression import Regression, hypotheses
-from tttscl_jax.scoring._stats import Gram, Stats, with_model
+from tttscl_jax.scoring._stats import Stats
 
 _WARP_COST = 10.0  # nats: about the BIC of the three or four curves that a warp really uses
+_REACH = 2.0  # how far past the data, in standard deviations, a mechanism may send a value
+
+
+class Mechanism(NamedTuple):
+    """The hypothesis that best explains one variable, given its parents."""
+
+    parents: Array
+    used: Array
+    view: Array
+    regression: Regression
+    family: Array
+    scale: Array
+    bounds: Array
 
 
 def local_score(stats: Stats, child: Int[ArrayLike, ""], parents: Shaped[ArrayLike, " d"]) -> Float[Array, ""]:
@@ -21,14 +32,8 @@ def local_score(stats: Stats, child: Int[ArrayLike, ""], parents: Shaped[ArrayLi
     index, mask = jnp.asarray(child), jnp.asarray(parents, bool)
     if len(mask) != len(stats.pattern):
         raise ValueError(f"The graph has {len(mask)} variables, but the table has {len(stats.pattern)}.")
-    slots, used = parent_slots(mask, stats.model.max_parents)
-    score = _combine(
-        stats,
-        index,
-        lambda gram: gram_scores(stats, gram, index, slots, used),
-        lambda: _row_scores(stats, index, (slots, used)),
-    )
-    return jnp.where(mask.sum() > stats.model.max_parents, -jnp.inf, score)
+    score = (lambda *family: score_and_fit(*family)[0]) if stats.model.needs_rows else _gram_local_score
+    return over_views(jax.vmap(score, (None, 0, None, None))(stats, views(stats), index, mask))
 
 
 def local_scores(stats: Stats, adjacency: Shaped[ArrayLike, "d d"]) -> Float[Array, " d"]:
@@ -57,25 +62,42 @@ def rescore(
     return scores.at[index].set(jax.vmap(local_score, (None, 0, 1))(stats, index, jnp.asarray(adjacency)[:, index]))
 
 
-def subset_scores(stats: Stats, child: Array, candidates: Int[Array, " c"], chunk: int) -> Float[Array, " s"]:
-    """`local_score` of each subset of the candidates, whose index has bit i set if it holds candidate i."""
-    members = subset_members(len(candidates))
-    sizes, limit = members.sum(1), stats.model.max_parents
+def score_and_fit(
+    stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"]
+) -> tuple[Float[Array, ""], Mechanism]:
+    """The local score in one view, from the rows, and the mechanism that comes with it."""
+    parents, used = parent_slots(mask, stats.model.max_parents)
+    y, blocks = stats.features[view, child, 0], stats.features[view, parents] * used[:, None, None]
+    evidence, regressions, scales = hypotheses(stats.model, y, blocks, used, stats.weights[stats.pattern[child]])
+    score = jax.nn.logsumexp(evidence) + _offset(stats, view, child)
+    if stats.sample_gram is not None:
+        # The rows outside the sample count too, under the Gaussian model.
+        grams = jax.tree.map(lambda *both: jnp.stack(both), stats.gram, stats.sample_gram)
+        everywhere, sampled = jax.vmap(lambda gram: gram_score(stats, gram, view, child, parents, used))(grams)
+        score += everywhere - sampled
 
-    def row_scores() -> Array:
-        scores = jnp.zeros((len(members), len(stats.features)))
-        # The cost grows with the square of the slots, so small sets are not padded to the largest.
-        bounds = sorted({min(bound, limit, len(candidates)) for bound in (4, 6, limit)})
-        for fewest, most in zip([-1, *bounds], bounds, strict=False):
-            (group,) = np.nonzero((sizes > fewest) & (sizes <= most))
-            slots = np.argsort(~members[group], axis=1, kind="stable")[:, :most]
-            sets = candidates[slots], jnp.asarray(np.arange(most) < sizes[group, None])
-            score = functools.partial(_row_scores, with_model(stats, min_parents=fewest + 1), child)
-            scores = scores.at[group].set(chunked_map(score, sets, chunk))
-        return scores.T
+    is_too_many = mask.sum() > stats.model.max_parents
+    kind, family = jnp.unravel_index(evidence.argmax(), evidence.shape)
+    regression, scale = jax.tree.map(lambda leaf: leaf[kind], regressions), scales[kind, family]
+    bounds = jnp.stack([y.min() - _REACH, y.max() + _REACH])
+    mechanism = Mechanism(parents, used, view, regression, family, jnp.where(is_too_many, jnp.nan, scale), bounds)
+    return jnp.where(is_too_many, -jnp.inf, score), mechanism
 
-    scores = _combine(stats, child, lambda gram: subset_gram_scores(stats, gram, child, candidates), row_scores)
-    return jnp.where(sizes > limit, -jnp.inf, scores)
+
+def subset_scores(stats: Stats, child: Array, candidates: Int[Array, " c"]) -> Float[Array, "v s"]:
+    """The Gram score of each subset of the candidates, whose index has bit i set if it holds candidate i."""
+    scores = jax.vmap(lambda v: subset_gram_scores(stats, v, child, candidates) + _offset(stats, v, child))(
+        views(stats)
+    )
+    return jnp.where(subset_members(len(candidates)).sum(1) > stats.model.max_parents, -jnp.inf, scores)
+
+
+def views(stats: Stats) -> Int[Array, " v"]:
+    return jnp.arange(len(stats.features))
+
+
+def over_views(scores: Float[Array, "v *batch"]) -> Float[Array, "*batch"]:
+    return scores[0] if len(scores) == 1 else jax.nn.logsumexp(scores, 0)
 
 
 def subset_members(candidates: int) -> Bool[np.ndarray, "s c"]:
@@ -88,35 +110,11 @@ def parent_slots(parents: Bool[Array, " d"], slots: int) -> tuple[Int[Array, " k
     return jnp.minimum(before, len(parents) - 1), before < len(parents)
 
 
-def view_hypotheses(
-    stats: Stats, child: Array, parents: Int[Array, " k"], used: Bool[Array, " k"]
-) -> tuple[Float[Array, "v h f"], Regression, Float[Array, "v h f"]]:
-    """`hypotheses` in each view, on the sample of rows."""
-    weights = stats.weights[stats.pattern[child]]
-    return jax.vmap(
-        lambda features: hypotheses(stats.model, features[child, 0], features[parents] * used[:, None, None], used, weights)
-    )(stats.features)
+def _gram_local_score(stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"]) -> Float[Array, ""]:
+    score = gram_score(stats, stats.gram, view, child, *parent_slots(mask, stats.model.max_parents))
+    return jnp.where(mask.sum() > stats.model.max_parents, -jnp.inf, score + _offset(stats, view, child))
 
 
-def view_offsets(stats: Stats, child: Array) -> Float[Array, " v"]:
-    """What turns a score in each view into one in the user's units, with the view's prior."""
-    return stats.log_jacobian[:, child] - _WARP_COST * np.arange(len(stats.log_jacobian), dtype=np.float32)
-
-
-def _row_scores(stats: Stats, child: Array, slots: tuple[Array, Array]) -> Float[Array, " v"]:
-    return jax.nn.logsumexp(view_hypotheses(stats, child, *slots)[0], (1, 2))
-
-
-def _combine(
-    stats: Stats, child: Array, from_gram: Callable[[Gram], Array], from_rows: Callable[[], Array]
-) -> Array:
-    """Sampled rows get the full model; the others get the Gaussian one. The views are then averaged."""
-    if not stats.model.needs_rows:
-        scores = from_gram(stats.gram)
-    elif stats.sample_gram is None:
-        scores = from_rows()
-    else:
-        both = jax.vmap(from_gram)(jax.tree.map(lambda *grams: jnp.stack(grams), stats.gram, stats.sample_gram))
-        scores = both[0] + (from_rows() - both[1])
-    scores = scores.T + view_offsets(stats, child)
-    return scores[..., 0] if scores.shape[-1] == 1 else jax.nn.logsumexp(scores, -1)
+def _offset(stats: Stats, view: Array, child: Array) -> Float[Array, ""]:
+    """What turns a score in a view into one in the user's units, with the view's prior."""
+    return stats.log_jacobian[view, child] - _WARP_COST * view

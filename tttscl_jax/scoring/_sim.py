@@ -10,12 +10,10 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 from tttscl_jax.graphs import topological_order
 from tttscl_jax.scoring._features import Encoder, decode, encode
 from tttscl_jax.scoring._noise import sample_noise
-from tttscl_jax.scoring._regression import Regression, predict
-from tttscl_jax.scoring._score import parent_slots, view_hypotheses, view_offsets
+from tttscl_jax.scoring._regression import predict
+from tttscl_jax.scoring._score import Mechanism, score_and_fit, views
 from tttscl_jax.scoring._stats import Model, Stats
 from tttscl_jax.simulation._forward import forward_sample
-
-_REACH = 2.0  # how far past the data, in standard deviations, a curved mechanism may send a value
 
 
 @jax.tree_util.register_dataclass
@@ -25,15 +23,8 @@ class SIM:
 
     model: Model = dataclasses.field(metadata={"static": True})
     order: Array
-    # The rest have one entry per variable.
-    encoder: Encoder
-    parents: Array
-    used: Array
-    view: Array
-    regression: Regression
-    family: Array
-    scale: Array
-    bounds: Array
+    encoder: Encoder  # this and the next have one entry per variable
+    mechanisms: Mechanism
 
 
 def fit(stats: Stats, adjacency: Shaped[ArrayLike, "d d"]) -> SIM:
@@ -43,19 +34,12 @@ def fit(stats: Stats, adjacency: Shaped[ArrayLike, "d d"]) -> SIM:
     """
     edges = jnp.asarray(adjacency, bool)
 
-    def fit_one(child: Array, mask: Array) -> tuple:
-        parents, used = parent_slots(mask, stats.model.max_parents)
-        evidence, regressions, scales = view_hypotheses(stats, child, parents, used)
-        share = stats.weights.sum(1) / jnp.maximum(stats.gram.rows, 1e-6)
-        evidence += (view_offsets(stats, child) * share[stats.pattern[child]])[:, None, None]
-        view, kind, family = jnp.unravel_index(evidence.argmax(), evidence.shape)
-        scale = jnp.where(mask.sum() > len(parents), jnp.nan, scales[view, kind, family])
-        values = stats.features[view, child, 0]
-        bounds = jnp.stack([values.min() - _REACH, values.max() + _REACH])
-        return parents, used, view, jax.tree.map(lambda a: a[view, kind], regressions), family, scale, bounds
+    def fit_one(child: Array, mask: Array) -> Mechanism:
+        scores, in_each_view = jax.vmap(score_and_fit, (None, 0, None, None))(stats, views(stats), child, mask)
+        return take(in_each_view, scores.argmax())
 
-    fitted = jax.vmap(fit_one, (0, 1))(jnp.arange(len(edges)), edges)
-    return SIM(stats.model, topological_order(edges), stats.encoder, *fitted)
+    mechanisms = jax.vmap(fit_one, (0, 1))(jnp.arange(len(edges)), edges)
+    return SIM(stats.model, topological_order(edges), stats.encoder, mechanisms)
 
 
 def sample(key: PRNGKeyArray, sim: SIM, rows: int) -> Float[Array, "n d"]:
@@ -67,27 +51,27 @@ def sample(key: PRNGKeyArray, sim: SIM, rows: int) -> Float[Array, "n d"]:
     >>> scoring.sample(jax.random.key(1), sim, 7).shape
     (7, 2)
     """
-    noise = sim.scale[:, None] * sample_noise(key, sim.family, rows)
+    noise = sample_noise(key, sim.mechanisms.family, rows)
 
     def assign(child: Array, columns: Array) -> Array:
-        parents, used, view = sim.parents[child], sim.used[child], sim.view[child]
-        blocks = jax.vmap(encode)(_take(sim.encoder, parents), columns[parents])[0][:, view]
-        blocks = jnp.where(used[:, None, None], blocks, 0)
-        mean, spread = predict(sim.model, _take(sim.regression, child), blocks, used)
-        z = mean + spread * noise[child]
-        if sim.model.mechanism == "adaptive" or sim.model.noise == "adaptive":
-            z = jnp.clip(z, *sim.bounds[child])  # products and spreads could otherwise run away
-        return decode(_take(sim.encoder, child), view, z)
+        own = take(sim.mechanisms, child)
+        blocks = jax.vmap(encode)(take(sim.encoder, own.parents), columns[own.parents])[0][:, own.view]
+        mean, spread = predict(sim.model, own.regression, jnp.where(own.used[:, None, None], blocks, 0), own.used)
+        z = mean + spread * own.scale * noise[child]
+        if "adaptive" in (sim.model.mechanism, sim.model.noise):
+            z = jnp.clip(z, *own.bounds)  # products and spreads could otherwise run away
+        return decode(take(sim.encoder, child), own.view, z)
 
     return forward_sample(sim.order, assign, rows)
 
 
 def with_unit_noise(sim: SIM) -> SIM:
     """The paper's synthesis: N(0, 1) noise on the standardised scale, whatever was fitted."""
-    steady = sim.regression._replace(spread=jnp.zeros_like(sim.regression.spread))
-    family, scale = jnp.zeros_like(sim.family), jnp.ones_like(sim.scale)
-    return dataclasses.replace(sim, regression=steady, family=family, scale=scale)
+    own = sim.mechanisms
+    steady = own.regression._replace(spread=jnp.zeros_like(own.regression.spread))
+    unit = own._replace(regression=steady, family=jnp.zeros_like(own.family), scale=jnp.ones_like(own.scale))
+    return dataclasses.replace(sim, mechanisms=unit)
 
 
-def _take(tree: Any, index: Array) -> Any:
+def take(tree: Any, index: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -28,7 +28,6 @@ class Model:
     noise: str
     max_parents: int
     penalize: bool
-    min_parents: int = 0  # a promise about the sets to be scored, which lets a design drop dead features
 
     @property
     def needs_rows(self) -> bool:
@@ -55,9 +54,11 @@ class Stats:
     sample_gram: Gram | None  # None where the sample is the whole table
 
 
-def with_model(stats: Stats, **changes: Any) -> Stats:
-    """The same summaries under another model, which must need no more than they hold."""
-    return dataclasses.replace(stats, model=dataclasses.replace(stats.model, **changes))
+def gram_only(stats: Stats) -> Stats:
+    """The same summaries under the richest model that needs no rows."""
+    mechanism = "linear" if stats.model.mechanism == "linear" else "nonlinear"
+    model = dataclasses.replace(stats.model, mechanism=mechanism, noise="gaussian")
+    return dataclasses.replace(stats, model=model, sample_gram=None)
 
 
 def prepare(
@@ -101,6 +102,14 @@ def _patterns(weights: ArrayLike | None, n: int, d: int) -> tuple[Any, np.ndarra
     if isinstance(weights, jax.core.Tracer):
         return jnp.asarray(weights, float).T, np.arange(d)
     return np.unique(np.asarray(weights, np.float32).T, axis=0, return_inverse=True)
+
+
+def correlation(stats: Stats) -> Float[np.ndarray, "d d"]:
+    """The plain correlation matrix, on the host, under the pattern of weights with the most rows."""
+    block, (covariances, rows) = stats.features.shape[2], jax.device_get(stats.gram)
+    covariance = covariances[rows.argmax(), 0, ::block, ::block].astype(float)
+    scale = np.sqrt(np.maximum(np.diag(covariance), 1e-12))
+    return covariance / scale / scale[:, None]
 
 
 def sample_rows(n: int) -> np.ndarray:

@@ -61,10 +61,9 @@ def order_step(key: PRNGKeyArray, state: OrderState, target: OrderTarget) -> tup
     return OrderState(order, earlier), (earlier != state.earlier).any()
 
 
-def parent_set_posterior(
-    earlier: Int[Array, "draws d"], log_weights: Float[Array, "d s"], totals: Float[Array, "d s"]
-) -> Float[Array, "d s"]:
+def parent_set_posterior(earlier: Int[Array, "draws d"], log_weights: Float[Array, "d s"]) -> Float[Array, "d s"]:
     """Each parent set's probability: exact given an order, and averaged over the drawn orders."""
+    totals = sum_over_subsets(log_weights)
     visits = jnp.zeros_like(totals).at[jnp.arange(len(totals)), earlier].add(1)
     share = jnp.where(visits > 0, jnp.log(visits) - totals, -jnp.inf)
     # Reversing the index complements each subset, which makes this a sum over supersets.

@@ -14,45 +14,53 @@ from jaxtyping import Array, Float
 
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.runtime._job import Job
-from tttscl_jax.runtime._mesh import chunk_size, sharded_map
+from tttscl_jax.runtime._mesh import chunk_size, replicate, sharded_map
 from tttscl_jax.scoring import Stats
+from tttscl_jax.scoring._families import fit_families
 from tttscl_jax.scoring._score import subset_members, subset_scores
+from tttscl_jax.scoring._stats import gram_only
+from tttscl_jax.search._pruning import pruned_scores
 
 
 class ParentTable(NamedTuple):
-    candidates: Array  # [d, c]
-    scores: Array  # [d, 2**c], minus infinity for a subset that is ruled out
+    candidates: np.ndarray | Array  # [d, c]
+    scores: np.ndarray | Array  # [views, d, 2**c], minus infinity for a subset that is ruled out
 
 
 def build_table(job: Job, name: str, stats: Stats, candidates: np.ndarray, constraints: Constraints) -> ParentTable:
     d, c = candidates.shape
-    views, _, block, rows = stats.features.shape
-    at_once = chunk_size(job.mesh, 400 * views * (rows if stats.model.needs_rows else 2**c * block**2 // 8))
-    # Where one variable's subsets do not fill a device, it takes several variables.
-    per_device = max(1, at_once >> c) if stats.model.needs_rows else at_once
-    width = min(per_device, -(-d // job.mesh.size)) * job.mesh.size
+    views, _, block, _ = stats.features.shape
+    chunk = chunk_size(job.mesh, 64 * views * block**2 << c)
+    members, effects = subset_members(c), np.arange(d)[:, None]
+    forbidden, required = (
+        mask[candidates, effects] @ (1 << np.arange(c)) for mask in (~constraints.allowed, constraints.required)
+    )
+    subsets = np.arange(2**c)
+    is_ruled_out = (subsets & forbidden[:, None] | ~subsets & required[:, None]) > 0
+    rough = np.asarray(_gram_table(job.mesh, chunk, gram_only(stats), candidates))
+    if not stats.model.needs_rows:
+        return ParentTable(candidates, np.where(is_ruled_out, -np.inf, rough))
 
-    def advance(scores: Array, start: int, stop: int) -> Array:
-        return _fill(job.mesh, width, max(at_once, 8), stats, candidates, scores, start, stop)
+    def advance(table: Array, start: int, stop: int) -> Array:
+        def score(rows: np.ndarray, subsets: np.ndarray) -> np.ndarray:
+            view, child = rows // (stop - start), start + rows % (stop - start)
+            masks = np.zeros((len(rows), d), bool)
+            np.put_along_axis(masks, candidates[child], members[subsets], 1)
+            return fit_families(job.mesh, stats, view, child, masks)[0]
 
-    scores = np.asarray(job.loop(name, advance, np.zeros((d, 2**c), np.float32), d, stride=width))
-    members, child = subset_members(c).astype(np.float32), np.arange(d)[:, None]
-    breaches = ~constraints.allowed[candidates, child] @ members.T + constraints.required[candidates, child] @ (1 - members.T)
-    return ParentTable(jnp.asarray(candidates), jnp.asarray(np.where(breaches > 0, -np.inf, scores)))
+        block = pruned_scores(score, np.concatenate(rough[:, start:stop]), np.tile(required[start:stop], views))
+        scores = np.array(table)
+        scores[:, start:stop] = block.reshape(views, stop - start, -1)
+        return replicate(scores, job.mesh)
+
+    scores = job.loop(name, advance, np.zeros_like(rough), d)
+    return ParentTable(candidates, np.where(is_ruled_out, -np.inf, scores))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2), donate_argnames="scores")
-def _fill(
-    mesh: Mesh, width: int, chunk: int, stats: Stats, candidates: Array, scores: Array, start: Array, stop: Array
-) -> Array:
-    def score(shared: tuple[Stats, Array], child: Array) -> Array:
-        return subset_scores(shared[0], child, shared[1][child], chunk)
-
-    def fill(batch: Array, scores: Array) -> Array:
-        children = jnp.minimum(start + batch * width + jnp.arange(width), len(scores) - 1)
-        return scores.at[children].set(sharded_map(score, (stats, candidates), children, mesh))
-
-    return jax.lax.fori_loop(0, -((start - stop) // width), fill, scores)
+@functools.partial(jax.jit, static_argnames=("mesh", "chunk"))
+def _gram_table(mesh: Mesh, chunk: int, stats: Stats, candidates: Array) -> Array:
+    items = jnp.arange(len(candidates)), candidates
+    return sharded_map(lambda stats, item: subset_scores(stats, *item), stats, items, mesh, chunk).swapaxes(0, 1)
 
 
 def sum_over_subsets(log_weights: Float[Array, "*batch s"]) -> Float[Array, "*batch s"]:

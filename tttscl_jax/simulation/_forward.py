@@ -7,9 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 
-def forward_sample(
-    order: Int[Array, " d"], assign: Callable[[Array, Array], Array], rows: int
-) -> Float[Array, "n d"]:
+def forward_sample(order: Int[Array, " d"], assign: Callable[[Array, Array], Array], rows: int) -> Float[Array, "n d"]:
     """Fills a table in causal order. `assign(child, columns)` draws one variable from a `[d, n]` array."""
 
     def fill(columns: Array, child: Array) -> tuple[Array, None]:

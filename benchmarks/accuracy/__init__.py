@@ -1,0 +1,1 @@
+"""Accuracy against other tools, and the paper's ablations."""

@@ -1,0 +1,1 @@
+"""Speed and memory: against other tools, against size, and on a GPU."""

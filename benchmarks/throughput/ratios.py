@@ -1,0 +1,188 @@
+"""Our speed over a peer's, side by side, on fresh parent sets and with `prepare` counted in our time."""
+
+import functools
+import math
+import time
+
+import jax
+import numpy as np
+
+from benchmarks.throughput.timing import best_time, linear_data, random_families, training_rate
+from tttscl_jax import scoring
+from tttscl_jax.graphs import Constraints
+from tttscl_jax.graphs._cpdag import extend
+from tttscl_jax.methods._settings import Settings
+from tttscl_jax.methods._tttscl import search
+from tttscl_jax.runtime._job import Job
+from tttscl_jax.runtime._mesh import chunked_map
+from tttscl_jax.search._edge_search import EdgeTarget, edge_search
+
+D, N = 20, 1000
+
+
+@functools.partial(jax.jit, static_argnames=("mechanism", "chunk"))
+def our_local_scores(x: jax.Array, families: tuple, mechanism: str, chunk: int) -> jax.Array:
+    stats = scoring.prepare(x, mechanism, max_parents=6)
+    return chunked_map(lambda family: scoring.local_score(stats, *family), families, chunk)
+
+
+def linear_local_scores() -> dict:
+    from causallearn.score.LocalScoreFunction import local_score_BIC_from_cov
+
+    x, (children, masks) = linear_data(D, N)[0], random_families(500_000, D, 6)
+    on_device, data = jax.device_put((children, masks)), (np.cov(x.T, bias=True), N)
+    listed = [
+        (int(child), np.flatnonzero(mask).tolist()) for child, mask in zip(children, masks[:10_000], strict=False)
+    ]
+    ours = best_time(lambda: our_local_scores(x, on_device, "linear", 2048), 7)
+    theirs = best_time(lambda: np.array([local_score_BIC_from_cov(data, *family) for family in listed]))
+    constant = (math.log(N) - N * math.log(2 * math.pi)) / 2  # they charge for the intercept, and drop 2 pi
+    return _ratio(ours, theirs) | _close(ours[1][: len(listed)], theirs[1] + constant, 0.05)
+
+
+def whole_graphs() -> dict:
+    from dibs.models import BGe
+
+    x, bge = linear_data(D, N)[0], BGe(n_vars=D)
+    graphs = np.stack([linear_data(D, 2, seed)[1] for seed in range(6000)])
+    graphs = jax.device_put(graphs[graphs.sum(1).max(1) <= 8])
+    our_scores = jax.jit(
+        lambda x, graphs: chunked_map(functools.partial(scoring.graph_score, scoring.prepare(x)), graphs, 128)
+    )
+    # One graph at a time, as its batched determinants can deadlock jax 0.10 on two cores.
+    their_score = jax.jit(lambda x, g: bge.log_marginal_likelihood(g=g.astype(int), x=x, interv_targets=0 * x))
+    few, x = list(graphs[:200]), jax.device_put(x)
+    their_scores = jax.jit(lambda x, graphs: jax.lax.map(functools.partial(their_score, x), graphs))
+    ours, theirs = best_time(lambda: our_scores(x, graphs), 7), best_time(lambda: their_scores(x, graphs[: len(few)]))
+    return _ratio(ours, theirs) | _correlated(ours[1][: len(few)], theirs[1], 0.999)  # the BIC approximates the BGe
+
+
+def nonlinear_scores() -> dict:
+    from sklearn.linear_model import Ridge
+    from sklearn.preprocessing import SplineTransformer
+
+    x, (children, masks) = np.tanh(linear_data(D, N)[0]), random_families(20_000, D, 6)
+    x = (x - x.mean(0)) / x.std(0)
+
+    def their_score(child: int, mask: np.ndarray) -> float:
+        features = SplineTransformer(5, include_bias=False).fit_transform(x[:, mask])  # six per parent, like ours
+        residuals = x[:, child] - Ridge().fit(features, x[:, child]).predict(features)
+        return -N / 2 * math.log(2 * math.pi * math.e * residuals.var()) - mask.sum() * math.log(N) / 2
+
+    on_device = jax.device_put((children, masks))
+    ours = best_time(lambda: our_local_scores(x, on_device, "nonlinear", 128))
+    theirs = best_time(lambda: np.array([their_score(*family) for family in zip(children, masks[:200], strict=False)]))
+    return _ratio(ours, theirs) | _correlated(ours[1][:200], theirs[1], 0.99)  # the bases differ
+
+
+def chain_moves() -> dict:
+    """A million moves each, from the true graph, and hot enough for the two edge frequencies to be comparable."""
+    (x, truth), chains, sweeps, temperature = linear_data(D, 100), 200, 250, 5.0
+
+    def our_frequencies() -> np.ndarray:
+        target = EdgeTarget(scoring.prepare(x), 5.0, temperature, Constraints.none(D))
+        return edge_search(
+            Job(), jax.random.key(0), target, truth, chains=chains, sweeps=sweeps, kept_graphs=1
+        ).ensemble
+
+    our_seconds, ours = best_time(our_frequencies)
+    start = time.perf_counter()
+    theirs = _numpy_chain(x, truth, 5.0, temperature, chains * sweeps * D)
+    their_seconds = time.perf_counter() - start
+    timings = {"our_seconds": our_seconds, "their_seconds": their_seconds, "ratio": their_seconds / our_seconds}
+    return timings | _correlated(ours.ravel(), theirs.ravel(), 0.95)
+
+
+def _numpy_chain(x: np.ndarray, start: np.ndarray, edge_penalty: float, temperature: float, moves: int) -> np.ndarray:
+    covariance, graph, rng, cache = np.cov(x.T, bias=True), start.copy(), np.random.default_rng(0), {}
+
+    def score(child: int) -> float:
+        key = child, graph[:, child].tobytes()
+        if key not in cache:
+            parents = np.flatnonzero(graph[:, child])
+            cache[key] = (
+                _bic(covariance, len(x), child, parents) - edge_penalty * len(parents) if len(parents) <= 8 else -np.inf
+            )
+        return cache[key]
+
+    def reaches(source: int, target: int) -> bool:
+        frontier = graph[source]
+        while frontier.any() and not frontier[target]:
+            frontier = graph[frontier].any(0)
+        return frontier[target]
+
+    scores, total = [score(j) for j in range(D)], np.zeros((D, D))
+    draws = rng.integers(D, size=moves).tolist(), rng.integers(1, D, moves).tolist(), np.log(rng.random(moves)).tolist()
+    for move, (i, offset, threshold) in enumerate(zip(*draws, strict=True)):
+        j = (i + offset) % D
+        before = graph[i, j], graph[j, i]
+        graph[i, j] = graph[j, i] = False
+        is_valid = before[0] or not reaches(j, i)
+        graph[i, j] = not before[0]
+        if is_valid and temperature * threshold < score(i) + score(j) - scores[i] - scores[j]:
+            scores[i], scores[j] = score(i), score(j)
+        else:
+            graph[i, j], graph[j, i] = before
+        if move % 100 == 0:
+            total += graph
+    return total / (moves / 100)
+
+
+def time_to_flop(d: int) -> dict:
+    """Doubles our budget until our best graph's BIC is as good as FLOP's. The time is that of the last run."""
+    import flopsearch
+
+    x = linear_data(d, N)[0]
+    covariance, penalty = np.cov(x.T, bias=True), math.log(N) / 2  # FLOP's usual penalty is twice the BIC's
+
+    def bic(graph: np.ndarray) -> float:
+        return sum(_bic(covariance, N, j, np.flatnonzero(graph[:, j])) for j in range(d)) - penalty * graph.sum()
+
+    their_seconds, marks = best_time(lambda: np.asarray(flopsearch.flop(x, 2.0, restarts=20)))
+    their_bic = bic(extend((marks > 0) | (marks.T == 2), np.random.default_rng(0)))
+    for sweeps in (4, 8, 16, 32, 64, 128, 256):
+        settings = Settings(
+            mechanism="linear",
+            noise="gaussian",
+            edge_penalty=penalty,
+            seed_graph="random",
+            chains=16,
+            sweeps=sweeps,
+            kept_graphs=1,
+        )
+        seconds, (_, evidence) = best_time(
+            functools.partial(search, Job(), jax.random.key(0), x, settings, Constraints.none(d)), 2
+        )
+        if (gap := bic(evidence.findings.graphs[0]) - their_bic) > -0.01:
+            break
+    timings = {"our_seconds": seconds, "their_seconds": their_seconds, "ratio": their_seconds / seconds}
+    return timings | {"sweeps": sweeps, "our_bic_less_theirs": float(gap), "agree": bool(gap > -0.01)}
+
+
+def _bic(covariance: np.ndarray, n: int, child: int, parents: np.ndarray) -> float:
+    cross = covariance[parents, child]
+    variance = covariance[child, child] - cross @ np.linalg.solve(covariance[np.ix_(parents, parents)], cross)
+    return -(n * math.log(2 * math.pi * math.e * variance) + len(parents) * math.log(n)) / 2
+
+
+def _ratio(ours: tuple, theirs: tuple) -> dict:
+    our_rate, their_rate = (len(scores) / seconds for seconds, scores in (ours, theirs))
+    return {"ours_per_second": our_rate, "theirs_per_second": their_rate, "ratio": our_rate / their_rate}
+
+
+def _close(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> dict:
+    gap = float(np.abs(ours - theirs).max())
+    return {"largest_difference": gap, "agree": gap < tolerance}
+
+
+def _correlated(ours: np.ndarray, theirs: np.ndarray, least: float) -> dict:
+    correlation = float(np.corrcoef(ours, theirs)[0, 1])
+    return {"correlation": correlation, "agree": correlation > least}
+
+
+RATIOS = {
+    **{f.__name__: f for f in (linear_local_scores, whole_graphs, nonlinear_scores, chain_moves)},
+    "time_to_flop_20": functools.partial(time_to_flop, 20),
+    "time_to_flop_100": functools.partial(time_to_flop, 100),
+    "training_step": functools.partial(training_rate, "float32", 10, 2, 1),
+}

@@ -1,0 +1,88 @@
+import jax
+import numpy as np
+import pytest
+import scipy.stats
+
+from tests.oracles import linear_table, random_dag, standardized
+from tttscl_jax import scoring
+from tttscl_jax.scoring._families import fit_graphs
+from tttscl_jax.scoring._sim import take, with_unit_noise
+
+ROWS = 1500  # more than the sample, so the Gram matrix's part is tested too
+fit, sample = jax.jit(scoring.fit), jax.jit(scoring.sample, static_argnums=2)
+local_scores = jax.jit(scoring.local_scores)
+COLLIDER = np.array([[0, 0, 1], [0, 0, 1], [0, 0, 0]], bool)
+
+EFFECTS = {
+    "uniform noise": lambda a, b, rng: a + b + rng.uniform(-2, 2, len(a)),
+    "curves": lambda a, b, rng: a**2 + np.sin(2 * b) + 0.5 * rng.normal(size=len(a)),
+    "product": lambda a, b, rng: a * b + 0.5 * rng.normal(size=len(a)),
+    "spread": lambda a, b, rng: np.exp(0.5 * a - 0.3 * b) * rng.normal(size=len(a)),
+    "sensor": lambda a, b, rng: np.exp(0.5 * (a + b + rng.normal(size=len(a)))),
+}
+
+
+def collider_table(name, rng, rows=ROWS):
+    a, b = rng.normal(size=(2, rows))
+    return np.c_[a, b, EFFECTS[name](a, b, rng)]
+
+
+def test_linear_synthesis_matches_the_moments(rng):
+    graph = random_dag(rng, 5, 0.6)
+    x = linear_table(rng, graph, 1000) * 3 + 10
+    sim = fit(scoring.prepare(x), graph)
+    synthetic = np.asarray(sample(jax.random.key(0), sim, 50_000))
+    np.testing.assert_allclose(synthetic.mean(0), x.mean(0), atol=0.1)
+    np.testing.assert_allclose(synthetic.std(0), x.std(0), rtol=0.04)
+    np.testing.assert_allclose(np.corrcoef(synthetic.T), np.corrcoef(x.T), atol=0.07)
+
+    unit = np.asarray(sample(jax.random.key(0), with_unit_noise(sim), 50_000)) / x.std(0)
+    for child in range(5):
+        design = np.c_[np.ones(len(unit)), unit[:, graph[:, child]]]
+        assert np.linalg.lstsq(design, unit[:, child])[1][0] / len(unit) == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_each_richer_mechanism_is_found_and_synthesised(name, rng):
+    stats = scoring.prepare(collider_table(name, rng), "adaptive", "adaptive")
+    rivals = [
+        COLLIDER.T,
+        COLLIDER & False,
+        np.diag([True, False], 1).T | COLLIDER.T,
+        COLLIDER & (np.arange(3) == 0)[:, None],
+    ]
+    assert all(local_scores(stats, COLLIDER).sum() > local_scores(stats, rival).sum() + 5 for rival in rivals)
+
+    synthetic, real = (
+        np.asarray(sample(jax.random.key(0), fit(stats, COLLIDER), 20_000)),
+        collider_table(name, rng, 20_000),
+    )
+    for signs in ([1, 1], [1, -1], [-1, 1], [-1, -1]):
+        ours, theirs = (x[(x[:, :2] * signs > 0.3).all(1), 2] for x in (synthetic, real))
+        assert scipy.stats.ks_2samp(ours, theirs).statistic < 0.08
+
+
+def test_units_and_column_order_do_not_matter(rng):
+    x, order, scales = collider_table("sensor", rng), [2, 0, 1], np.array([1e4, -1e-3, 5])
+    plain = local_scores(scoring.prepare(x, "adaptive", "adaptive"), COLLIDER)
+    changed = local_scores(scoring.prepare((x * scales)[:, order], "adaptive", "adaptive"), COLLIDER[order][:, order])
+    np.testing.assert_allclose(changed, (plain - ROWS * np.log(np.abs(scales)))[np.array(order)], atol=0.3)
+
+
+def test_copies_ties_and_outliers_stay_finite(rng):
+    a = rng.normal(size=ROWS)
+    for x in (np.c_[a, a, -a], np.c_[a > 0, a > 3, a.round()], np.c_[a, a**9, np.arange(ROWS) == 3]):
+        stats = scoring.prepare(standardized(x.astype(float)), "adaptive", "adaptive")
+        assert np.isfinite(local_scores(stats, COLLIDER)).all()
+        assert np.isfinite(sample(jax.random.key(0), fit(stats, COLLIDER), 20_000)).all()
+
+
+def test_fitting_many_graphs_shares_families_faithfully(rng, job):
+    stats, graphs = (
+        scoring.prepare(collider_table("sensor", rng), "adaptive", "adaptive"),
+        np.stack([COLLIDER, COLLIDER.T, COLLIDER]),
+    )
+    together = fit_graphs(job.mesh, stats, graphs)
+    for k, graph in enumerate(graphs):
+        alone = sample(jax.random.key(0), fit(stats, graph), 20_000)
+        np.testing.assert_allclose(sample(jax.random.key(0), take(together, k), 20_000), alone, atol=0.02, rtol=0.01)

@@ -1,0 +1,113 @@
+"""Each kernel's visit frequencies against its own target, enumerated exactly."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+
+from tests.oracles import all_dags, compilations
+from tttscl_jax.graphs import Constraints, is_acyclic
+from tttscl_jax.runtime._job import Job
+from tttscl_jax.runtime._mesh import make_mesh
+from tttscl_jax.search import edge_init, edge_step
+from tttscl_jax.search._ladders import Ladder, edge_probabilities, run_ladders
+from tttscl_jax.search._order_kernel import order_init, order_step, order_target
+from tttscl_jax.search._table import ParentTable
+
+D = 4
+ORDERS = np.array(list(itertools.permutations(range(D))))
+CANDIDATES = np.array([[i for i in range(D) if i != j] for j in range(D)])
+SCORES = 1.2 * np.random.default_rng(1).normal(size=(D, 8)).astype(np.float32)
+
+
+def dag_scores(scores=SCORES):
+    subsets = all_dags(D)[:, CANDIDATES, np.arange(D)[:, None]] @ [1, 2, 4]
+    return scores[np.arange(D), subsets].sum(1)
+
+
+def agreement():
+    """Which DAGs agree with which orders."""
+    return np.array([~np.tril(all_dags(D)[:, order][:, :, order]).any((1, 2)) for order in ORDERS])
+
+
+def distance(visits, states, target):
+    """Total variation. A visit to anything but one of the states is an error."""
+    index = {state.tobytes(): k for k, state in enumerate(states)}
+    counts = np.bincount([index[visit.tobytes()] for visit in visits.astype(states.dtype)], minlength=len(states))
+    return np.abs(counts / counts.sum() - target).sum() / 2
+
+
+def run(step, state, chains=200, moves=3000):
+    def chain(key):
+        return jax.lax.scan(lambda s, k: (step(k, s)[0], s), state, jax.random.split(key, moves))[1]
+
+    visits = jax.jit(jax.vmap(chain))(jax.random.split(jax.random.key(0), chains))
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 500::4].reshape(-1, *leaf.shape[2:]), visits)
+
+
+def own_score(child, parents):
+    return jnp.asarray(SCORES)[child, parents[jnp.asarray(CANDIDATES)[child]] @ jnp.array([1, 2, 4])]
+
+
+@pytest.mark.parametrize("is_constrained", [False, True])
+def test_edge_kernel_visits_its_target(is_constrained):
+    constraints = Constraints.none(D)
+    constraints.required[0, 1], constraints.allowed[2, 3] = is_constrained, not is_constrained
+    step = functools.partial(
+        edge_step, local_score=own_score, temperature=1.5, constraints=constraints if is_constrained else None
+    )
+    visits = run(step, edge_init(constraints.required, own_score))
+    dags = all_dags(D)
+    is_valid = ((dags <= constraints.allowed) & (dags >= constraints.required)).all((1, 2))
+    assert distance(visits.adjacency, dags[is_valid], softmax(dag_scores()[is_valid] / 1.5)) < 0.035
+    fresh = jax.vmap(lambda graph: edge_init(graph, own_score).local_scores)(visits.adjacency[::100])
+    np.testing.assert_array_equal(visits.local_scores[::100], fresh)
+
+
+def test_edge_kernel_stays_acyclic_across_many_variables():
+    def eager(child, parents):
+        return 3.0 * parents.sum()
+
+    visits = run(functools.partial(edge_step, local_score=eager), edge_init(np.zeros((40, 40)), eager), chains=2)
+    assert visits.adjacency[-1].sum() > 300
+    assert jax.vmap(is_acyclic)(visits.adjacency).all()
+
+
+def test_order_kernel_visits_its_target():
+    candidates, scores = jnp.asarray(CANDIDATES), SCORES.copy()
+    scores[1, ::2] = -np.inf  # requires the edge 0 -> 1
+    step = functools.partial(order_step, target=order_target(candidates, jnp.asarray(scores)))
+    visits = run(step, order_init(jnp.arange(D), candidates), moves=1500)
+    assert (
+        distance(visits.order, ORDERS, softmax(logsumexp(np.where(agreement(), dag_scores(scores), -np.inf), 1)))
+        < 0.015
+    )
+    np.testing.assert_array_equal(visits.earlier, jax.vmap(order_init, (0, None))(visits.order, candidates).earlier)
+
+
+def ladders(job, count, sweeps):
+    ladder = Ladder(np.array([1, 2, 6], np.float32), np.zeros((3, 1), np.float32), 0.5)
+    orders = np.tile(np.arange(D, dtype=np.int32), (count, 3, 1))
+    return run_ladders(
+        job, "chains", jax.random.key(0), ParentTable(CANDIDATES, 2 * SCORES[None]), orders, ladder, sweeps
+    )
+
+
+def test_every_rung_of_a_ladder_visits_its_target_and_it_compiles_once(job):
+    with compilations() as names:
+        result = ladders(job, 400, 200)
+        ladders(job, 400, 3)
+    assert sum("advance_chains" in name for name in names) == 1
+    probabilities = edge_probabilities(CANDIDATES, result.earlier, result.log_weights)
+    for rung, temperature in enumerate([1, 2, 6]):
+        joint = softmax(np.where(agreement(), 2 * dag_scores() / temperature - 0.5 * all_dags(D).sum((1, 2)), -np.inf))
+        assert distance(result.orders[:, :, rung].reshape(-1, D), ORDERS, joint.sum(1)) < 0.03
+        np.testing.assert_allclose(probabilities[rung], np.tensordot(joint.sum(0), all_dags(D), 1), atol=0.015)
+
+
+def test_chains_do_not_depend_on_the_device_count(job):
+    np.testing.assert_array_equal(ladders(Job(make_mesh(jax.devices()[:3])), 5, 20).orders, ladders(job, 5, 20).orders)

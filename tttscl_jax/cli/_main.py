@@ -1,0 +1,68 @@
+"""Picks the command, parses its flags, and turns bad input into status 2."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from tttscl_jax.runtime._errors import InputError
+
+_COMMANDS = {
+    "discover": "Find the causal graph behind a table.",
+    "simulate": "Write a simulated table and its true graph.",
+    "evaluate": "Compare a result with a known graph.",
+}
+_HELP = {"-h", "--help", "--helpshort", "--helpfull"}
+_USAGE = "\n".join(
+    ["Usage: tttscl COMMAND [--flags]\n", *(f"  {name}  {job}" for name, job in _COMMANDS.items())]
+    + ["\n`tttscl COMMAND --help` lists its flags. Try: tttscl discover --example --out=results"]
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
+    if name in _HELP:
+        print(_USAGE)
+        return 0
+    if name not in _COMMANDS:
+        print(f"tttscl: {f'unknown command {name!r}' if name else 'name a command'}.\n{_USAGE}", file=sys.stderr)
+        return 2
+    logger, handler = logging.getLogger("tttscl_jax"), _Messages()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        _run(name, arguments)
+    except (InputError, flags.Error) as error:
+        print(f"tttscl {name}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+    return 0
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    # Each command has its own flags, so a user's program keeps absl's global ones to itself.
+    command, values = importlib.import_module(f"tttscl_jax.cli._{name}"), flags.FlagValues()
+    values.set_gnu_getopt()
+    command.define_flags(values)
+    if _HELP & set(arguments):
+        lines = [line for line in values.get_help().splitlines() if line.startswith(" ")]
+        print(f"tttscl {name}: {_COMMANDS[name]}\n", *lines, sep="\n")
+        return
+    if extra := values(["tttscl", *arguments])[1:]:
+        raise InputError(f"Unexpected argument {extra[0]!r}. Write flags as --name=value; --help lists them.")
+    command.run(values)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)  # clear of any progress bar

@@ -1,0 +1,185 @@
+"""The last two stages of TTT-SCL: synthesise data from the kept graphs, and train AVICI on it."""
+
+import dataclasses
+import functools
+import os
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import expit, logit
+
+from tttscl_jax.methods._settings import Settings
+from tttscl_jax.models._avici import AVICI, SIZES, Execution, Size, activation_bytes, training_flops
+from tttscl_jax.models._pairs import PAIR_STATISTICS, pair_statistics
+from tttscl_jax.runtime._job import Job
+from tttscl_jax.runtime._mesh import chunked_map, device_memory, platform, replicate, sharded_map
+from tttscl_jax.scoring import SIM, Stats, sample
+from tttscl_jax.scoring._families import fit_graphs
+from tttscl_jax.scoring._sim import take, with_unit_noise
+from tttscl_jax.search._findings import Findings
+from tttscl_jax.search._seeds import host_rng
+from tttscl_jax.simulation._forward import standardize
+from tttscl_jax.training._loop import Schedule, train
+from tttscl_jax.training._losses import edge_loss
+
+_ROWS = 200  # per synthetic data set, as AVICI was published
+_ATTENDED_ROWS = 16  # beside statistics of all the rows, the tiny transformer reads just these
+_SUBSAMPLES = 32  # of the user's table, over which the network's answer is averaged
+_MEASUREMENT_ERROR = 0.4  # the most, in standard deviations
+_LEARNING_RATE, _DUAL_RATE = 3e-3, 0.02
+_TRUST = 0.75  # the share of the network's correction that is applied; a single short training is noisy
+_CPU_BYTES = 1 << 30  # a CPU is no faster on a large batch, so it takes what a laptop can spare
+_CPU_FLOPS_PER_CORE = 2e10  # only for a first estimate, which the training loop's own then replaces
+
+
+class Corpus(NamedTuple):
+    """The training set. Each field has one entry per kept graph."""
+
+    graphs: Any
+    log_weights: Any
+    source: Any  # a SIM to sample from, or a fixed table
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """Everything about the model and its inputs that is fixed at compile time."""
+
+    size: Size
+    execution: Execution
+    is_paired: bool
+    rows: int
+
+    @property
+    def attended_rows(self) -> int:
+        return min(self.rows, _ATTENDED_ROWS * (self.size.blocks // 2) ** 2) if self.is_paired else self.rows
+
+    def example_bytes(self, variables: int) -> int:
+        remat = self.execution.rematerialize
+        statistics = 16 * self.rows * variables**2 * self.is_paired
+        return statistics + activation_bytes(
+            self.size, self.attended_rows, variables, rematerialize=remat, paired=self.is_paired
+        )
+
+    def build(self, key: PRNGKeyArray) -> AVICI:
+        return AVICI(self.size, self.execution, PAIR_STATISTICS * self.is_paired, rngs=nnx.Rngs(key))
+
+    def logits(self, parameters: Any, x: Float[Array, "n d"], prior: Any, key: PRNGKeyArray | None = None) -> Array:
+        """With `is_paired`, the network's output is a correction to `prior`, the search's log-odds."""
+        model = nnx.merge(nnx.graphdef(nnx.eval_shape(lambda: self.build(jax.random.key(0)))), parameters)
+        values = standardize(x)[: self.attended_rows]
+        cells = jnp.stack([values, jnp.zeros_like(values)], -1)
+        return prior + model(cells, pair_statistics(x), key) if self.is_paired else model(cells, None, key)
+
+    def __call__(self, parameters: Any, data: tuple[Corpus, Any], key: Array) -> tuple[Array, Array]:
+        """The training objective, on one data set drawn from the corpus."""
+        (corpus, prior), (graph_key, table_key, error_key, dropout_key) = data, jax.random.split(key, 4)
+        graph, _, source = take(corpus, jax.random.categorical(graph_key, corpus.log_weights))
+        x = _mismeasure(error_key, sample(table_key, source, self.rows)) if isinstance(source, SIM) else source
+        return edge_loss(self.logits(parameters, x, prior, dropout_key), graph)
+
+
+def plan(mesh: Mesh, settings: Settings, rows: int, variables: int) -> tuple[Network, Schedule]:
+    """Fits the settings to the devices."""
+    device, size, is_paired = mesh.local_devices[0], SIZES[settings.model_size], settings.network_input == "all"
+    is_ampere = device.platform == "gpu" and "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8
+    automatic = "bfloat16" if is_ampere or device.platform == "tpu" else "float32"
+    dtype = automatic if settings.precision == "auto" else settings.precision
+    execution = Execution(dtype, fused_attention=is_ampere and dtype == "bfloat16" and size.head_width >= 32)
+    network = Network(size, execution, is_paired, min(rows, _ROWS))
+
+    budget = min(device_memory(mesh) // 2, _CPU_BYTES) if device.platform == "cpu" else device_memory(mesh) // 2
+    if network.example_bytes(variables) * -(-settings.batch_size // mesh.size) > budget and size.blocks > 2:
+        network = dataclasses.replace(network, execution=dataclasses.replace(execution, rematerialize=True))
+    at_once = max(1, budget // network.example_bytes(variables))
+    optimizer = "lamb" if settings.model_size == "published" else "adam"
+    return network, Schedule(settings.train_steps, settings.batch_size, _LEARNING_RATE, optimizer, _DUAL_RATE, at_once)
+
+
+def announce_cost(job: Job, settings: Settings, rows: int, variables: int) -> None:
+    """Says, before the search, if training on this CPU would take a long time."""
+    network, _ = plan(job.mesh, settings, rows, variables)
+    flops = training_flops(network.size, network.attended_rows, variables) * settings.batch_size * settings.train_steps
+    hours = flops / (_CPU_FLOPS_PER_CORE * (os.cpu_count() or 1) * jax.process_count()) / 3600
+    if platform(job.mesh) == "cpu" and hours > 0.25:
+        job.warn(
+            f"Estimated training time on this CPU: {hours:.1f} hours. Use a GPU, or lower model_size or train_steps."
+        )
+
+
+def learn(
+    job: Job, key: PRNGKeyArray, settings: Settings, findings: Findings, stats: Stats, x: np.ndarray
+) -> np.ndarray:
+    """Edge probabilities for the table `x`, from a network trained on the findings' graphs."""
+    synthesis_key, training_key = jax.random.split(key)
+    with job.stage("synthesis"):
+        corpus = synthesize(job.mesh, synthesis_key, settings, findings, stats, len(x))
+    return train_and_predict(job, training_key, settings, corpus, findings.ensemble, x)
+
+
+def synthesize(
+    mesh: Mesh, key: PRNGKeyArray, settings: Settings, findings: Findings, stats: Stats, rows: int
+) -> Corpus:
+    source: Any = fit_graphs(mesh, stats, findings.graphs)
+    if settings.synthesis == "paper":
+        source = _fixed_tables(jax.random.split(key, len(findings.graphs)), source, min(rows, _ROWS))
+    corpus = jax.device_get(Corpus(findings.graphs, np.log(findings.weights), source))
+    # Padding to K, with graphs that are never drawn, lets every table of a shape share one compiled program.
+    padded = take(corpus, np.arange(settings.kept_graphs) % len(findings.graphs))
+    padded.log_weights[len(findings.graphs) :] = -np.inf
+    return padded
+
+
+def train_and_predict(
+    job: Job, key: PRNGKeyArray, settings: Settings, corpus: Corpus, ensemble: np.ndarray, x: np.ndarray
+) -> np.ndarray:
+    init_key, train_key, rows_key = jax.random.split(key, 3)
+    network, schedule = plan(job.mesh, settings, *x.shape)
+    frequency = np.tensordot(np.exp(corpus.log_weights), corpus.graphs, 1)
+    prior = logit(np.clip(frequency, 0.01, 0.99)).astype(np.float32)
+    with job.stage("training"):
+        data = replicate((corpus, prior), job.mesh)
+        state = train(job, train_key, network, init_parameters(network, init_key), data, schedule)
+    with job.stage("prediction"):
+        rng = host_rng(rows_key)
+        tables = np.stack([x[rng.choice(len(x), network.rows, replace=False)] for _ in range(_SUBSAMPLES)])
+        logits = np.asarray(
+            predict(job.mesh, network, schedule.examples_at_once, state.parameters, tables, prior), float
+        )
+    if not np.isfinite(logits).all():
+        raise FloatingPointError("Training diverged. Try another seed, precision float32, or no network.")
+    return _correct(ensemble, _TRUST * (logits.mean(0) - prior)) if network.is_paired else expit(logits).mean(0)
+
+
+def _correct(ensemble: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
+    """Reweights each pair's three outcomes: this edge, its reverse, or neither."""
+    weights = ensemble * np.exp(np.clip(log_factors, -30, 30))
+    return weights / (np.maximum(1 - ensemble - ensemble.T, 0) + weights + weights.T)
+
+
+@functools.partial(jax.jit, static_argnames="network")
+def init_parameters(network: Network, key: Array) -> Any:
+    return nnx.to_pure_dict(nnx.state(network.build(key)))
+
+
+@functools.partial(jax.jit, static_argnames=("mesh", "network", "at_once"))
+def predict(mesh: Mesh, network: Network, at_once: int | None, parameters: Any, tables: Array, prior: Any) -> Array:
+    return sharded_map(
+        lambda shared, x: network.logits(shared[0], x, shared[1]), (parameters, prior), tables, mesh, at_once
+    )
+
+
+def _mismeasure(key: PRNGKeyArray, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
+    """Real instruments err and the score's model does not, so this is what the network can add."""
+    size_key, error_key = jax.random.split(key)
+    sizes = _MEASUREMENT_ERROR * jax.random.uniform(size_key, x.shape[1:])
+    return standardize(x) + sizes * jax.random.normal(error_key, x.shape)
+
+
+@functools.partial(jax.jit, static_argnames="rows")
+def _fixed_tables(keys: Array, sims: SIM, rows: int) -> Array:
+    return chunked_map(lambda item: sample(item[0], with_unit_noise(item[1]), rows), (keys, sims), 256)

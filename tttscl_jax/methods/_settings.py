@@ -1,0 +1,83 @@
+"""TTT-SCL's settings, and the presets over them."""
+
+import dataclasses
+import difflib
+from typing import Any
+
+from tttscl_jax.models._avici import SIZES
+from tttscl_jax.runtime._errors import InputError
+from tttscl_jax.runtime._settings import MAX_SEED, Validated, require_choice, setting
+from tttscl_jax.scoring._stats import MECHANISMS, NOISES
+from tttscl_jax.search._seeds import SEED_GRAPHS
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Validated):
+    """The defaults are those of the `default` preset."""
+
+    seed: int = setting(0, "The seed of every random choice.", low=0, high=MAX_SEED)
+
+    mechanism: str = setting("adaptive", "How a variable may depend on its parents.", choices=MECHANISMS)
+    noise: str = setting("adaptive", "What its noise may be like.", choices=NOISES)
+    max_parents: int = setting(8, "The most parents that a variable may have.", low=1, high=12)
+    penalize: bool = setting(True, "Subtract the complexity penalty from the log-likelihood.")
+    edge_penalty: float = setting(1.0, "Lambda: a further cost per edge, in nats.", low=0, high=1e6)
+
+    seed_graph: str = setting("pc", "Where the chains start.", choices=SEED_GRAPHS)
+    kernel: str = setting("order", "Tempered moves over orders, or the paper's edge moves.", choices=("order", "edge"))
+    candidates: int = setting(10, "Possible parents per variable, under the order kernel.", low=1, high=16)
+    chains: int = setting(256, "Parallel chains, counting each temperature's.", low=1, high=2**20)
+    sweeps: int = setting(100, "Steps of the search. In each, a chain makes a move per variable.", low=1, high=10**8)
+    temperature: float = setting(1.0, "Divides the score of the coldest chains.", low=1e-3, high=1e6)
+    kept_graphs: int = setting(200, "K: the most distinct graphs to synthesise data from.", low=1, high=10**5)
+
+    network: bool = setting(True, "Train a network. Without it, the search's ensemble is the answer.")
+    synthesis: str = setting(
+        "fitted", "Fresh data with fitted noise, or K fixed sets with N(0, 1) noise.", choices=("fitted", "paper")
+    )
+    network_input: str = setting(
+        "all", "Whether the network also sees statistics and the search's findings.", choices=("all", "data")
+    )
+    model_size: str = setting("tiny", "The size of the AVICI network.", choices=SIZES)
+    train_steps: int = setting(500, "Steps of training.", low=0, high=10**7)
+    batch_size: int = setting(8, "Synthetic data sets per step, over all devices.", low=1, high=2**16)
+    precision: str = setting(
+        "auto",
+        "Of training. `auto` is bfloat16 on an accelerator that has it.",
+        choices=("auto", "float32", "bfloat16"),
+    )
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "large": {
+        "candidates": 12,
+        "chains": 2048,
+        "sweeps": 400,
+        "kept_graphs": 1000,
+        "model_size": "medium",
+        "train_steps": 4000,
+        "batch_size": 64,
+    },
+    "paper": {
+        "mechanism": "nonlinear",
+        "noise": "gaussian",
+        "seed_graph": "notears",
+        "kernel": "edge",
+        "sweeps": 200,
+        "synthesis": "paper",
+        "network_input": "data",
+        "model_size": "published",
+        "train_steps": 5000,
+    },
+}
+
+
+def resolve(preset: str, **changes: Any) -> Settings:
+    require_choice("preset", preset, PRESETS)
+    names = [field.name for field in dataclasses.fields(Settings)]
+    for name in changes.keys() - names:
+        raise InputError(
+            f"There is no setting {name!r}. The nearest is {difflib.get_close_matches(name, names, 1, 0)[0]!r}."
+        )
+    return Settings(**PRESETS[preset] | changes)

@@ -1,0 +1,1 @@
+"""One sharded, checkpointed training loop, and the losses that it minimises."""
