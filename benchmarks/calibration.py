@@ -54,9 +54,8 @@ def main(_: list[str]) -> None:
         return -np.where(truth, np.log(p), np.log1p(-p)).sum()
 
     best = scipy.optimize.minimize(log_loss, FITTED, method="Nelder-Mead")
-    print(
-        f"{Calibration(*best.x.round(2).tolist())}: log loss {best.fun:.0f}; as shipped, {log_loss(np.array(FITTED)):.0f}"
-    )
+    print(f"{Calibration(*best.x.round(2).tolist())}: log loss {best.fun:.0f}")
+    print(f"As shipped, {FITTED}: log loss {log_loss(np.array(FITTED)):.0f}")
 
 
 if __name__ == "__main__":

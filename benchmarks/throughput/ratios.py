@@ -34,7 +34,7 @@ def linear_local_scores() -> dict:
     listed = [
         (int(child), np.flatnonzero(mask).tolist()) for child, mask in zip(children, masks[:10_000], strict=False)
     ]
-    ours = best_time(lambda: our_local_scores(x, on_device, "linear", 2048), 7)
+    ours = best_time(lambda: our_local_scores(x, on_device, "linear", 512), 7)
     theirs = best_time(lambda: np.array([local_score_BIC_from_cov(data, *family) for family in listed]))
     constant = (math.log(N) - N * math.log(2 * math.pi)) / 2  # they charge for the intercept, and drop 2 pi
     return _ratio(ours, theirs) | _close(ours[1][: len(listed)], theirs[1] + constant, 0.05)
@@ -47,7 +47,7 @@ def whole_graphs() -> dict:
     graphs = np.stack([linear_data(D, 2, seed)[1] for seed in range(6000)])
     graphs = jax.device_put(graphs[graphs.sum(1).max(1) <= 8])
     our_scores = jax.jit(
-        lambda x, graphs: chunked_map(functools.partial(scoring.graph_score, scoring.prepare(x)), graphs, 128)
+        lambda x, graphs: chunked_map(functools.partial(scoring.graph_score, scoring.prepare(x)), graphs, 32)
     )
     # One graph at a time, as its batched determinants can deadlock jax 0.10 on two cores.
     their_score = jax.jit(lambda x, g: bge.log_marginal_likelihood(g=g.astype(int), x=x, interv_targets=0 * x))
@@ -70,7 +70,7 @@ def nonlinear_scores() -> dict:
         return -N / 2 * math.log(2 * math.pi * math.e * residuals.var()) - mask.sum() * math.log(N) / 2
 
     on_device = jax.device_put((children, masks))
-    ours = best_time(lambda: our_local_scores(x, on_device, "nonlinear", 128))
+    ours = best_time(lambda: our_local_scores(x, on_device, "nonlinear", 32))
     theirs = best_time(lambda: np.array([their_score(*family) for family in zip(children, masks[:200], strict=False)]))
     return _ratio(ours, theirs) | _correlated(ours[1][:200], theirs[1], 0.99)  # the bases differ
 

@@ -116,7 +116,7 @@ def test_edge_lists_as_people_save_them(file):
         [False, True],
         [False, False],
     ]
-    with pytest.raises(InputError, match="line 2: no variable is named 'rian'. The nearest is 'rain'"):
+    with pytest.raises(InputError, match=r"line 2: no variable is named 'rian'\. The nearest is 'rain'"):
         read_edges(file("cause,effect\nrian,mud\n"), ["rain", "mud"])
     with pytest.raises(InputError, match="cause and effect"):
         read_edges(file("rain,mud\n"), ["rain", "mud"])

@@ -15,7 +15,7 @@ from tttscl_jax.runtime._job import Job
 from tttscl_jax.runtime._mesh import make_mesh
 from tttscl_jax.search import edge_init, edge_step
 from tttscl_jax.search._ladders import Ladder, edge_probabilities, run_ladders
-from tttscl_jax.search._order_kernel import order_init, order_step, order_target
+from tttscl_jax.search._order_kernel import order_init, order_move, order_target
 from tttscl_jax.search._table import ParentTable
 
 D = 4
@@ -63,7 +63,7 @@ def test_edge_kernel_visits_its_target(is_constrained):
     visits = run(step, edge_init(constraints.required, own_score))
     dags = all_dags(D)
     is_valid = ((dags <= constraints.allowed) & (dags >= constraints.required)).all((1, 2))
-    assert distance(visits.adjacency, dags[is_valid], softmax(dag_scores()[is_valid] / 1.5)) < 0.035
+    assert distance(np.asarray(visits.adjacency), dags[is_valid], softmax(dag_scores()[is_valid] / 1.5)) < 0.035
     fresh = jax.vmap(lambda graph: edge_init(graph, own_score).local_scores)(visits.adjacency[::100])
     np.testing.assert_array_equal(visits.local_scores[::100], fresh)
 
@@ -80,7 +80,11 @@ def test_edge_kernel_stays_acyclic_across_many_variables():
 def test_order_kernel_visits_its_target():
     candidates, scores = jnp.asarray(CANDIDATES), SCORES.copy()
     scores[1, ::2] = -np.inf  # requires the edge 0 -> 1
-    step = functools.partial(order_step, target=order_target(candidates, jnp.asarray(scores)))
+    target = order_target(candidates, jnp.asarray(scores))
+
+    def step(key, state):
+        return order_move(jax.random.uniform(key, (2,)), state, target)
+
     visits = run(step, order_init(jnp.arange(D), candidates), moves=1500)
     assert (
         distance(visits.order, ORDERS, softmax(logsumexp(np.where(agreement(), dag_scores(scores), -np.inf), 1)))

@@ -44,7 +44,7 @@ def test_regression_recovers_the_linear_graph():
         assert ((np.abs(slopes) > 0.9) & (np.abs(slopes) < 3.1)).all()
 
 
-@pytest.mark.parametrize("bad", [{"variables": 1}, {"noise": "pink"}, {"rows": 20.5}, {"edges_per_variable": np.nan}])
+@pytest.mark.parametrize("bad", [{"variables": 1}, {"noise": "pink"}, {"rows": 3}, {"edges_per_variable": np.nan}])
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         Simulation(**bad)

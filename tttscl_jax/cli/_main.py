@@ -15,10 +15,12 @@ _COMMANDS = {
     "evaluate": "Compare a result with a known graph.",
 }
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
-_USAGE = "\n".join(
-    ["Usage: tttscl COMMAND [--flags]\n", *(f"  {name}  {job}" for name, job in _COMMANDS.items())]
-    + ["\n`tttscl COMMAND --help` lists its flags. Try: tttscl discover --example --out=results"]
-)
+_LISTING = "\n".join(f"  {name}  {job}" for name, job in _COMMANDS.items())
+_USAGE = f"""Usage: tttscl COMMAND [--flags]
+
+{_LISTING}
+
+`tttscl COMMAND --help` lists its flags. Try: tttscl discover --example --out=results"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:

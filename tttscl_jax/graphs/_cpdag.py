@@ -21,8 +21,12 @@ def apply_meek_rules(pdag: Graph) -> Graph:
 
 def _is_compelled(pdag: Graph, apart: Graph, i: np.integer, j: np.integer) -> np.bool:
     into_i, from_i, into_j = pdag[:, i] & ~pdag[i], pdag[i] & ~pdag[:, i], pdag[:, j] & ~pdag[j]
-    beside_i = pdag[i] & pdag[:, i] & into_j
-    return (into_i & apart[j]).any() | (from_i & into_j).any() | apart[np.ix_(beside_i, beside_i)].any()
+    beside_i = pdag[i] & pdag[:, i]
+    is_compelled = (into_i & apart[j]).any() | (from_i & into_j).any()
+    is_compelled |= apart[np.ix_(beside_i & into_j, beside_i & into_j)].any()
+    # The fourth rule matters only once an edge has been directed by choice.
+    starts, middles = beside_i & apart[j], into_j & ~apart[i]
+    return is_compelled | (pdag[np.ix_(starts, middles)] & ~pdag[np.ix_(middles, starts)].T).any()
 
 
 def extend(pdag: Graph, rng: np.random.Generator) -> Graph:

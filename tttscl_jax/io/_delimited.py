@@ -100,7 +100,7 @@ def _regularity(records: list[_Record]) -> tuple[bool, int]:
 
 
 def _split_header(records: list[_Record]) -> tuple[_Record, list[_Record]]:
-    """Skips titles and comments, which fill fewer cells than the table's rows do."""
+    """Skips titles and comments, which do not fill as many cells as the table's rows do."""
     filled = [sum(map(bool, record.cells)) for record in records]
     usual = Counter(reversed(filled)).most_common(1)[0][0]
 
@@ -108,7 +108,7 @@ def _split_header(records: list[_Record]) -> tuple[_Record, list[_Record]]:
         cells, below = records[k].cells, records[k + 1].cells
         if all(is_number(cell) for cell in below[1:] if cell) and len(below) > 1 and any(below[1:]):
             return False  # the numbers start on the next line
-        return filled[k] < max(usual - 1, min(usual, 2)) or filled[k] > usual + 1 or cells[0].startswith("#")
+        return filled[k] != usual or cells[0].startswith("#")
 
     first = sum(1 for _ in itertools.takewhile(is_title, range(len(records) - 1)))
     return records[first], records[first + 1 :]

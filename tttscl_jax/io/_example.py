@@ -16,7 +16,7 @@ def example() -> tuple[pd.DataFrame, np.ndarray]:
     rng, n = np.random.default_rng(0), 500
     t = pd.DataFrame(
         {
-            "rainfall": rng.gamma(9, 50, n),
+            "rainfall": rng.uniform(200, 800, n),
             "temperature": rng.normal(18, 3, n),
             "fertiliser": rng.uniform(40, 200, n),
             "pesticide": rng.uniform(0, 3, n),

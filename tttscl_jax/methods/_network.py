@@ -30,9 +30,9 @@ from tttscl_jax.training._losses import edge_loss
 _ROWS = 200  # per synthetic data set, as AVICI was published
 _ATTENDED_ROWS = 16  # beside statistics of all the rows, the tiny transformer reads just these
 _SUBSAMPLES = 32  # of the user's table, over which the network's answer is averaged
-_MEASUREMENT_ERROR = 0.4  # the most, in standard deviations
+_MEASUREMENT_ERROR = 0.7  # the most, in standard deviations
+_HIDDEN_LOADING = 0.25  # of a hidden common cause, on half the variables
 _LEARNING_RATE, _DUAL_RATE = 3e-3, 0.02
-_TRUST = 0.75  # the share of the network's correction that is applied; a single short training is noisy
 _CPU_BYTES = 1 << 30  # a CPU is no faster on a large batch, so it takes what a laptop can spare
 _CPU_FLOPS_PER_CORE = 2e10  # only for a first estimate, which the training loop's own then replaces
 
@@ -93,7 +93,7 @@ def plan(mesh: Mesh, settings: Settings, rows: int, variables: int) -> tuple[Net
     network = Network(size, execution, is_paired, min(rows, _ROWS))
 
     budget = min(device_memory(mesh) // 2, _CPU_BYTES) if device.platform == "cpu" else device_memory(mesh) // 2
-    if network.example_bytes(variables) * -(-settings.batch_size // mesh.size) > budget and size.blocks > 2:
+    if network.example_bytes(variables) > budget and size.blocks > 2:
         network = dataclasses.replace(network, execution=dataclasses.replace(execution, rematerialize=True))
     at_once = max(1, budget // network.example_bytes(variables))
     optimizer = "lamb" if settings.model_size == "published" else "adam"
@@ -152,7 +152,7 @@ def train_and_predict(
         )
     if not np.isfinite(logits).all():
         raise FloatingPointError("Training diverged. Try another seed, precision float32, or no network.")
-    return _correct(ensemble, _TRUST * (logits.mean(0) - prior)) if network.is_paired else expit(logits).mean(0)
+    return _correct(ensemble, logits.mean(0) - prior) if network.is_paired else expit(logits).mean(0)
 
 
 def _correct(ensemble: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
@@ -174,10 +174,13 @@ def predict(mesh: Mesh, network: Network, at_once: int | None, parameters: Any, 
 
 
 def _mismeasure(key: PRNGKeyArray, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
-    """Real instruments err and the score's model does not, so this is what the network can add."""
-    size_key, error_key = jax.random.split(key)
-    sizes = _MEASUREMENT_ERROR * jax.random.uniform(size_key, x.shape[1:])
-    return standardize(x) + sizes * jax.random.normal(error_key, x.shape)
+    """Real tables have measurement error and hidden causes. The score's model has neither, so this is
+    what the network can learn that the search does not know."""
+    keys, (n, d) = jax.random.split(key, 2), x.shape
+    # Few calls, because each draw is a loop to compile.
+    (sizes, is_affected), draws = jax.random.uniform(keys[0], (2, d)), jax.random.normal(keys[1], (n + 1, d + 1))
+    errors, hidden, loadings = draws[1:, 1:], draws[1:, :1], draws[0, 1:] * (is_affected < 0.5)
+    return standardize(x) + _MEASUREMENT_ERROR * sizes * errors + _HIDDEN_LOADING * loadings * hidden
 
 
 @functools.partial(jax.jit, static_argnames="rows")

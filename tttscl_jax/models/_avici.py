@@ -76,8 +76,11 @@ class Block(nnx.Module):
     def _drop(self, z: Array, key: PRNGKeyArray | None, site: int) -> Array:
         if key is None or not self.size.dropout:
             return z
-        kept = jax.random.bernoulli(jax.random.fold_in(key, site), 1 - self.size.dropout, z.shape)
-        return jnp.where(kept, z / (1 - self.size.dropout), 0)
+        # A byte per decision: on a CPU, random words are slow to make.
+        words = jax.random.bits(jax.random.fold_in(key, site), (len(z), z.shape[1] // 4), jnp.uint32)
+        dropped = round(256 * self.size.dropout)
+        kept = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(z.shape) >= dropped
+        return jnp.where(kept, z / (1 - dropped / 256), 0)
 
 
 class BilinearHead(nnx.Module):

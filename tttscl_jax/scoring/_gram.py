@@ -12,29 +12,42 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from tttscl_jax.scoring._linalg import PIVOT_FLOOR, dot, whitener
-from tttscl_jax.scoring._stats import Gram, Stats
+from tttscl_jax.scoring._linalg import PIVOT_FLOOR
+from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
 
 LOG_2_PI_E = math.log(2 * math.pi * math.e)
 RIDGES = (10.0, 0.3, 0.01)  # the noise's variance over a curve coefficient's prior variance
 
 
 def gram_score(
-    stats: Stats, gram: Gram, view: Array, child: Array, parents: Int[Array, " k"], used: Bool[Array, " k"]
+    stats: Stats, gram: Gram, view: Array, child: Array, parents: list[Array], size: Int[Array, ""]
 ) -> Float[Array, ""]:
-    """The score of one parent set."""
+    """The score of the set that holds the first `size` of `parents`."""
+    block, pattern = stats.features.shape[2], pattern_of(stats, child)
 
-    def regress(matrix: Array, ridge: Array) -> tuple[Array, Array]:
-        keep, ridges = jnp.append(jnp.repeat(used, len(ridge)), True), jnp.tile(ridge, len(parents))
-        matrix = jnp.where(keep & keep[:, None], matrix, 0)
-        if len(ridge) == 1:
-            for _ in parents:
-                matrix, _ = _eliminate(matrix, ridge)
-            return matrix[0, 0], jnp.zeros(())
-        factor, log_determinant = whitener(matrix[:-1, :-1] + jnp.diag(ridges))
-        return matrix[-1, -1] - (dot(factor, matrix[-1, :-1]) ** 2).sum(), log_determinant - jnp.log(ridges).sum()
+    def straight() -> Array:
+        # Scalars, so that under vmap every operation runs along the batch.
+        index = [variable * block for variable in (*parents, child)]
+        flat, width = gram.covariance.ravel(), gram.covariance.shape[-1]
+        start = (pattern * len(stats.features) + view) * width
+        rows = [[_at(flat, (start + a) * width + b) for b in index[: k + 1]] for k, a in enumerate(index)]
+        for k in range(len(parents)):
+            inverse = (k < size) / jnp.maximum(rows[k][k], PIVOT_FLOOR)
+            for i in range(k + 1, len(rows)):
+                slope = rows[i][k] * inverse
+                rows[i][k + 1 :] = [rows[i][j] - slope * rows[j][k] for j in range(k + 1, i + 1)]
+        return rows[-1][-1]
 
-    return _scores(stats, gram, view, child, parents, used.sum(), regress)
+    def curved(ridge: Array) -> tuple[Array, Array]:
+        keep = jnp.append(jnp.repeat(jnp.arange(len(parents)) < size, block), True)
+        matrix = _submatrix(stats, gram, view, child, jnp.stack(parents), block)
+        matrix, occam = jnp.where(keep & keep[:, None], matrix, 0), jnp.zeros(())
+        for _ in parents:
+            matrix, extra = _eliminate(matrix, ridge)
+            occam += extra
+        return matrix[0, 0], occam
+
+    return _average(stats, gram.rows[pattern], size, straight(), curved)
 
 
 def subset_gram_scores(stats: Stats, view: Array, child: Array, candidates: Int[Array, " c"]) -> Float[Array, " s"]:
@@ -43,38 +56,45 @@ def subset_gram_scores(stats: Stats, view: Array, child: Array, candidates: Int[
     Subsets that agree on the first candidates share those eliminations, so each costs a few operations.
     """
 
-    def regress(matrix: Array, ridge: Array) -> tuple[Array, Array]:
-        matrices, occam = matrix[..., None], jnp.zeros(1)
+    def regress(ridge: Array) -> tuple[Array, Array]:
+        matrices, occam = _submatrix(stats, stats.gram, view, child, candidates, len(ridge))[..., None], jnp.zeros(1)
         for _ in candidates:
             taken, extra = _eliminate(matrices, ridge)
             matrices = jnp.concatenate([matrices[len(ridge) :, len(ridge) :], taken], -1)
             occam = jnp.concatenate([occam, occam + extra])
         return matrices[0, 0], occam
 
-    return _scores(
-        stats, stats.gram, view, child, candidates, np.bitwise_count(np.arange(2 ** len(candidates))), regress
-    )
+    sizes, straight = np.bitwise_count(np.arange(2 ** len(candidates))), regress(jnp.array([PIVOT_FLOOR**2]))[0]
+    return _average(stats, stats.gram.rows[pattern_of(stats, child)], sizes, straight, regress)
 
 
-def _scores(
-    stats: Stats, gram: Gram, view: Array, child: Array, parents: Array, sizes: ArrayLike, regress: Callable
-) -> Array:
-    """`regress(covariance of parents and child, one block's ridges)` gives the variance left, and twice the penalty."""
-    block, pattern = stats.features.shape[2], stats.pattern[child]
-    n = jnp.maximum(gram.rows[pattern], 1)
+def _average(stats: Stats, rows: Array, sizes: ArrayLike, straight: Array, curved: Callable) -> Array:
+    """From the variance that straight lines leave, and `curved(one block's ridges) -> (variance, occam)`."""
+    block, n = stats.features.shape[2], jnp.maximum(rows, 1)
 
-    def score(ridge: Array) -> Array:
-        index = jnp.append((parents[:, None] * block + jnp.arange(len(ridge))).ravel(), child * block)
-        variance, occam = regress(gram.covariance[pattern, view, index[:, None], index], ridge)
-        penalty = sizes * jnp.log(n) if len(ridge) == 1 else occam
-        misfit = gram.rows[pattern] * (jnp.log(jnp.maximum(variance, PIVOT_FLOOR)) + LOG_2_PI_E)
-        return -(misfit + stats.model.penalize * penalty) / 2
+    def score(variance: Array, twice_penalty: Array) -> Array:
+        misfit = rows * (jnp.log(jnp.maximum(variance, PIVOT_FLOOR)) + LOG_2_PI_E)
+        return -(misfit + stats.model.penalize * twice_penalty) / 2
 
-    linear = score(jnp.array([PIVOT_FLOOR**2]))
+    linear = score(straight, sizes * jnp.log(n))
     if block == 1:
         return linear
-    curved = jax.vmap(score)(np.array([[1.0] + [ridge] * (block - 1) for ridge in RIDGES], np.float32) / n)
-    return jax.nn.logsumexp(jnp.concatenate([linear[None], curved]), 0) - math.log(1 + len(RIDGES))
+    ridges = np.array([[1.0] + [ridge] * (block - 1) for ridge in RIDGES], np.float32) / n
+    options = jnp.concatenate([linear[None], score(*jax.vmap(curved)(ridges))])
+    return jax.nn.logsumexp(options, 0) - math.log(len(options))
+
+
+def _at(flat: Array, index: Array) -> Array:
+    return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _submatrix(stats: Stats, gram: Gram, view: Array, child: Array, parents: Array, features: int) -> Array:
+    """The covariance of each parent's first features, and of the child's value, which comes last."""
+    block = stats.features.shape[2]
+    index = jnp.append((parents[:, None] * block + jnp.arange(features)).ravel(), child * block)
+    width = gram.covariance.shape[-1]
+    start = (pattern_of(stats, child) * len(stats.features) + view) * width
+    return _at(gram.covariance.ravel(), (start + index[:, None]) * width + index)
 
 
 def _eliminate(matrix: Array, ridge: Array) -> tuple[Array, Array]:

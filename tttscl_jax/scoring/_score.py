@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
+from tttscl_jax.graphs._bits import first_members
 from tttscl_jax.scoring._gram import gram_score, subset_gram_scores
 from tttscl_jax.scoring._regression import Regression, hypotheses
 from tttscl_jax.scoring._stats import Stats
@@ -73,7 +74,9 @@ def score_and_fit(
     if stats.sample_gram is not None:
         # The rows outside the sample count too, under the Gaussian model.
         grams = jax.tree.map(lambda *both: jnp.stack(both), stats.gram, stats.sample_gram)
-        everywhere, sampled = jax.vmap(lambda gram: gram_score(stats, gram, view, child, parents, used))(grams)
+        everywhere, sampled = jax.vmap(lambda gram: gram_score(stats, gram, view, child, list(parents), used.sum()))(
+            grams
+        )
         score += everywhere - sampled
 
     is_too_many = mask.sum() > stats.model.max_parents
@@ -106,13 +109,14 @@ def subset_members(candidates: int) -> Bool[np.ndarray, "s c"]:
 
 def parent_slots(parents: Bool[Array, " d"], slots: int) -> tuple[Int[Array, " k"], Bool[Array, " k"]]:
     """The first parents' indices, and which of the slots hold one."""
-    before = (jnp.cumsum(parents) <= jnp.arange(slots)[:, None]).sum(1)
-    return jnp.minimum(before, len(parents) - 1), before < len(parents)
+    members, size = first_members(parents, slots)
+    return jnp.stack(members), jnp.arange(slots) < size
 
 
 def _gram_local_score(stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"]) -> Float[Array, ""]:
-    score = gram_score(stats, stats.gram, view, child, *parent_slots(mask, stats.model.max_parents))
-    return jnp.where(mask.sum() > stats.model.max_parents, -jnp.inf, score + _offset(stats, view, child))
+    members, size = first_members(mask, stats.model.max_parents)
+    score = gram_score(stats, stats.gram, view, child, members, size)
+    return jnp.where(size > stats.model.max_parents, -jnp.inf, score + _offset(stats, view, child))
 
 
 def _offset(stats: Stats, view: Array, child: Array) -> Float[Array, ""]:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from tttscl_jax.scoring._linalg import PIVOT_FLOOR, dot, whitener
-from tttscl_jax.scoring._stats import Stats
+from tttscl_jax.scoring._stats import Stats, pattern_of
 
 _RIDGE = 1.0
 
@@ -55,7 +55,7 @@ def dependence(stats: Stats, child: Array) -> Float[Array, " d"]:
 def _blocks(stats: Stats, child: Array) -> tuple[Float[Array, "v d b d b"], Array]:
     views, d, block, _ = stats.features.shape
     covariance, rows = stats.gram
-    pattern = stats.pattern[child] if len(rows) > 1 else 0  # a constant index is not copied under vmap
+    pattern = pattern_of(stats, child)
     return covariance[pattern].reshape(views, d, block, d, block), jnp.maximum(rows[pattern], 1)
 
 

@@ -54,6 +54,10 @@ class Stats:
     sample_gram: Gram | None  # None where the sample is the whole table
 
 
+def pattern_of(stats: Stats, child: Array) -> Array | int:
+    return stats.pattern[child] if len(stats.gram.rows) > 1 else 0  # a constant costs nothing under vmap
+
+
 def gram_only(stats: Stats) -> Stats:
     """The same summaries under the richest model that needs no rows."""
     mechanism = "linear" if stats.model.mechanism == "linear" else "nonlinear"
@@ -92,7 +96,7 @@ def prepare(
     if weights is not None and np.shape(weights) != x.shape:
         raise InputError(f"weights must have the shape of x, {list(x.shape)}, not {list(np.shape(weights))}.")
     model = Model(mechanism, noise, min(int(max_parents), x.shape[1] - 1), penalize)
-    return _prepare(model, x, *_patterns(weights, *x.shape))
+    return _prepare(model, x, *map(jnp.asarray, _patterns(weights, *x.shape)))
 
 
 def _patterns(weights: ArrayLike | None, n: int, d: int) -> tuple[Any, np.ndarray]:

@@ -79,7 +79,7 @@ def advance_chains(
     return sharded_map(advance_one, (key, target, sweeps, start, stop), (indices, chains), mesh, at_once)
 
 
-def repeat(key: PRNGKeyArray, step: Callable, state: Any, moves: int) -> tuple[Any, Array]:
-    """Applies `step(key, state) -> (state, is_accepted)` in one scan. Returns the acceptance rate too."""
-    state, is_accepted = jax.lax.scan(lambda state, key: step(key, state), state, jax.random.split(key, moves))
+def repeat(move: Callable, state: Any, uniforms: Array) -> tuple[Any, Array]:
+    """Applies `move(draws, state) -> (state, is_accepted)` for each row, in one scan. Also returns the rate."""
+    state, is_accepted = jax.lax.scan(lambda state, draws: move(draws, state), state, uniforms)
     return state, is_accepted.mean(dtype=float)

@@ -8,13 +8,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, Shaped
 
 from tttscl_jax.graphs import Constraints
+from tttscl_jax.graphs._bits import pack, singleton, union, unpack
 
 LocalScore = Callable[[Array, Array], Array]  # (child, mask of parents) -> score
 
 
 class EdgeState(NamedTuple):
-    adjacency: Array
+    parent_bits: Array  # [d, words]: each variable's parents, packed
     local_scores: Array
+
+    @property
+    def adjacency(self) -> Array:
+        """The DAG, or the DAGs of a batch of states."""
+        return unpack(jnp.asarray(self.parent_bits), self.local_scores.shape[-1]).mT
 
 
 class EdgeInfo(NamedTuple):
@@ -24,7 +30,7 @@ class EdgeInfo(NamedTuple):
 def edge_init(adjacency: Shaped[ArrayLike, "d d"], local_score: LocalScore) -> EdgeState:
     """The state at a DAG, which must have a finite score and respect any constraints."""
     edges = jnp.asarray(adjacency, bool)
-    return EdgeState(edges, jax.vmap(local_score, (0, 1))(jnp.arange(len(edges)), edges))
+    return EdgeState(pack(edges.T), jax.vmap(local_score, (0, 1))(jnp.arange(len(edges)), edges))
 
 
 def edge_step(
@@ -39,33 +45,45 @@ def edge_step(
     A random pair of variables is unjoined or joined one way or the other. The move proposes one of the
     two states that the pair is not in, which is symmetric, and rescores only those two variables.
     """
-    d = len(state.adjacency)
-    first, offset, threshold = jax.random.uniform(key, (3,))
+    state, is_accepted = edge_move(jax.random.uniform(key, (3,)), state, local_score, temperature, constraints)
+    return state, EdgeInfo(is_accepted)
+
+
+def edge_move(
+    uniforms: Array, state: EdgeState, local_score: LocalScore, temperature: ArrayLike, constraints: Constraints | None
+) -> tuple[EdgeState, Array]:
+    """`edge_step` from three uniform draws, which a driver can make for many moves at once."""
+    (d, words), (first, offset, threshold) = state.parent_bits.shape, uniforms
     i = (first * d).astype(int)
     j = (i + 1 + (offset * (d - 1)).astype(int)) % d
+    just_i, just_j, pair = singleton(i, words), singleton(j, words), jnp.stack([i, j])
+    of_i, of_j = state.parent_bits[pair]
     # With i -> j present, delete it; otherwise put it in, in place of j -> i if that is there.
-    forward = ~state.adjacency[i, j]
-    variables = jnp.arange(d)
-    into_j, into_i = (variables[:, None] == i) & (variables == j), (variables[:, None] == j) & (variables == i)
-    without = state.adjacency & ~into_j & ~into_i
-    proposal = without | (into_j & forward)
-    is_valid = ~(forward & _reaches(without, j, i))
+    is_adding = ~(of_j & just_i).any()
+    proposal = jnp.stack([of_i & ~just_j, of_j ^ just_i])
+
+    scores = jax.vmap(local_score)(pair, unpack(proposal, d))
+    is_accepted = temperature * jnp.log(threshold) < (scores - state.local_scores[pair]).sum()
     if constraints is not None:
         allowed, required = jnp.asarray(constraints.allowed), jnp.asarray(constraints.required)
-        is_valid &= ~required[i, j] & ~required[j, i] & (allowed[i, j] | ~forward)
+        is_accepted &= ~required[i, j] & ~required[j, i] & (allowed[i, j] | ~is_adding)
+    # Most moves are refused on their score, and those need no walk through the graph.
+    ancestors = _ancestors(state.parent_bits, jnp.where(is_accepted & is_adding, proposal[0], 0))
+    is_accepted &= ~(ancestors & just_j).any()
 
-    pair = jnp.stack([i, j])
-    scores = jax.vmap(local_score, (0, 1))(pair, proposal[:, pair])
-    is_accepted = is_valid & (temperature * jnp.log(threshold) < (scores - state.local_scores[pair]).sum())
-    moved = EdgeState(proposal, state.local_scores.at[pair].set(scores))
-    return jax.tree.map(lambda new, old: jnp.where(is_accepted, new, old), moved, state), EdgeInfo(is_accepted)
+    is_i, is_j = (is_accepted & (jnp.arange(d) == variable) for variable in (i, j))
+    parent_bits = jnp.where(is_i[:, None], proposal[0], jnp.where(is_j[:, None], proposal[1], state.parent_bits))
+    return EdgeState(
+        parent_bits, jnp.where(is_i, scores[0], jnp.where(is_j, scores[1], state.local_scores))
+    ), is_accepted
 
 
-def _reaches(adjacency: Array, source: Array, target: Array) -> Array:
-    def expand(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        frontier, seen = carry
-        following = (adjacency & frontier[:, None]).any(0) & ~seen
-        return following, seen | following
+def _ancestors(parent_bits: Array, variables: Array) -> Array:
+    """A packed set of variables, with all their ancestors."""
 
-    start = jnp.arange(len(adjacency)) == source
-    return jax.lax.while_loop(lambda c: c[0].any() & ~c[1][target], expand, (start, start))[1][target]
+    def climb(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        newest, seen = carry
+        above = union(jnp.where(unpack(newest, len(parent_bits))[:, None], parent_bits, 0), 0)
+        return above & ~seen, above | seen
+
+    return jax.lax.while_loop(lambda carry: carry[0].any(), climb, (variables, variables))[1]

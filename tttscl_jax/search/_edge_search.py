@@ -14,7 +14,7 @@ from tttscl_jax.runtime._mesh import chunk_size
 from tttscl_jax.scoring import Stats, local_score
 from tttscl_jax.scoring._score import parent_slots
 from tttscl_jax.search._chains import repeat, run_chains
-from tttscl_jax.search._edge_kernel import EdgeState, edge_init, edge_step
+from tttscl_jax.search._edge_kernel import EdgeState, edge_init, edge_move
 from tttscl_jax.search._findings import Findings, diagnose, distinct
 
 
@@ -52,18 +52,16 @@ def score_bytes(stats: Stats) -> int:
     """About what one chain's move holds in memory."""
     views, d, block, rows = stats.features.shape
     features = stats.model.max_parents * block
-    return 4 * d * d + views * (2400 * rows if stats.model.needs_rows else 32 * features**2)
+    return 16 * d + views * (2400 * rows if stats.model.needs_rows else 32 * features**2)
 
 
 def edge_sweep(key: Array, state: EdgeState, target: EdgeTarget) -> tuple[EdgeState, tuple, dict]:
     """`d` moves. It records each variable's parents, with `d` in the unused slots, and the score."""
-    d = len(state.adjacency)
-
-    def step(key: Array, state: EdgeState) -> tuple[EdgeState, Array]:
-        state, info = edge_step(key, state, functools.partial(_score, target), target.temperature, target.constraints)
-        return state, info.is_accepted
-
-    state, rate = repeat(key, step, state, d)
+    d, score = len(state.local_scores), functools.partial(_score, target)
+    move = functools.partial(
+        edge_move, local_score=score, temperature=target.temperature, constraints=target.constraints
+    )
+    state, rate = repeat(move, state, jax.random.uniform(key, (d, 3)))
     parents, used = jax.vmap(parent_slots, (1, None))(state.adjacency, target.stats.model.max_parents)
     return state, (jnp.where(used, parents, d).astype(jnp.int16), state.local_scores.sum()), {"move": rate}
 

@@ -17,7 +17,7 @@ from tttscl_jax.search._order_kernel import (
     OrderTarget,
     order_init,
     order_log_density,
-    order_step,
+    order_move,
     order_target,
     parent_set_posterior,
 )
@@ -68,14 +68,15 @@ def _start(table: ParentTable, orders: Array, ladder: Ladder) -> tuple[Array, Or
 
 def ladder_sweep(key: Array, states: OrderState, target: OrderTarget) -> tuple[OrderState, tuple, dict]:
     """`d` moves on each rung, then swaps between the rungs."""
-    (rungs, d), (move_key, swap_key) = states.order.shape, jax.random.split(key)
+    rungs, d = states.order.shape
+    uniforms = jax.random.uniform(key, (rungs, d + 1, 2))
 
-    def on_rung(key: Array, state: OrderState, target: OrderTarget) -> tuple[OrderState, Array]:
-        return repeat(key, functools.partial(order_step, target=target), state, d)
+    def on_rung(uniforms: Array, state: OrderState, target: OrderTarget) -> tuple[OrderState, Array]:
+        return repeat(functools.partial(order_move, target=target), state, uniforms)
 
-    states, moved = jax.vmap(on_rung, (0, 0, _BY_RUNG))(jax.random.split(move_key, rungs), states, target)
+    states, moved = jax.vmap(on_rung, (0, 0, _BY_RUNG))(uniforms[:, :d], states, target)
     crossed = jax.vmap(jax.vmap(order_log_density, (0, None)), (None, _BY_RUNG))(states, target)
-    states, swapped = exchange(swap_key, states, crossed)
+    states, swapped = exchange(uniforms[1:, d, 0], states, crossed)
     log_density = jax.vmap(order_log_density, (0, _BY_RUNG))(states, target)
     return states, (states, log_density), {"move": moved, "swap": swapped.astype(float)}
 

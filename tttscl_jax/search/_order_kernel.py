@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
 from tttscl_jax.search._table import sum_over_subsets, to_matrix
 
@@ -39,11 +39,10 @@ def order_log_density(state: OrderState, target: OrderTarget) -> Float[Array, ""
     return target.totals[jnp.arange(len(state.order)), state.earlier].sum()
 
 
-def order_step(key: PRNGKeyArray, state: OrderState, target: OrderTarget) -> tuple[OrderState, Array]:
+def order_move(uniforms: Float[Array, " 2"], state: OrderState, target: OrderTarget) -> tuple[OrderState, Array]:
     """Takes a random variable out, and draws its place among all `d`. Also says whether a subset changed."""
-    d = len(state.order)
+    d, (pick, draw) = len(state.order), uniforms
     places = jnp.arange(d)
-    pick, draw = jax.random.uniform(key, (2,))
     old = (pick * d).astype(int)
     v = state.order[old]
     # With v put first, place p means that it has passed `line[1], ..., line[p]`.

@@ -4,10 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
 
-def exchange(key: PRNGKeyArray, states: Any, log_density: Float[Array, "r r"]) -> tuple[Any, Bool[Array, " r-1"]]:
+def exchange(
+    uniforms: Float[Array, " pairs"], states: Any, log_density: Float[Array, "r r"]
+) -> tuple[Any, Bool[Array, " pairs"]]:
     """Offers each pair of neighbouring rungs a swap. `log_density[r, s]` is state s's density on rung r."""
     rungs = len(log_density)
 
@@ -19,6 +21,6 @@ def exchange(key: PRNGKeyArray, states: Any, log_density: Float[Array, "r r"]) -
         return jnp.where(is_swapped, held.at[r].set(b).at[r + 1].set(a), held), is_swapped
 
     # Going from hot to cold lets a good state fall all the way in one pass.
-    offers = jnp.arange(rungs - 1), jax.random.uniform(key, (rungs - 1,))
+    offers = jnp.arange(rungs - 1), uniforms
     held, is_swapped = jax.lax.scan(offer, jnp.arange(rungs), offers, reverse=True)
     return jax.tree.map(lambda leaf: leaf[held], states), is_swapped

@@ -87,15 +87,21 @@ def batch_gradient(
     def example(shared: tuple, key: Array) -> Array:
         return jnp.stack(objective(*shared, key))
 
-    is_chunked = at_once is not None and at_once * mesh.size < len(keys)
-    # Without this, the backward pass would keep every chunk's activations after all.
-    function = jax.checkpoint(example) if is_chunked else example
-
-    def lagrangian(parameters: Any) -> tuple[Array, Array]:
-        terms = sharded_map(function, (parameters, data), keys, mesh, at_once).mean(0)
+    def lagrangian(parameters: Any, index: Array) -> tuple[Array, Array]:
+        shares = (index < len(keys)) / len(keys)  # zero for padding
+        terms = (shares[:, None] * sharded_map(example, (parameters, data), keys[index % len(keys)], mesh)).sum(0)
         return terms[0] + state.multiplier * terms[1], terms
 
-    return jax.grad(lagrangian, has_aux=True)(state.parameters)
+    gradient = functools.partial(jax.grad(lagrangian, has_aux=True), state.parameters)
+    pieces = 1 if at_once is None else -(-len(keys) // (at_once * mesh.size))
+    if pieces == 1:
+        return gradient(jnp.arange(len(keys)))
+
+    def accumulate(total: Any, index: Array) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, gradient(index)), None
+
+    zeros = jax.tree.map(jnp.zeros_like, state.parameters), jnp.zeros(2)
+    return jax.lax.scan(accumulate, zeros, jnp.arange(len(keys) + -len(keys) % pieces).reshape(pieces, -1))[0]
 
 
 def _optimizer(schedule: Schedule) -> optax.GradientTransformation:
