@@ -1,4 +1,5 @@
 import jax
+import jaxtyping
 import numpy as np
 import pytest
 
@@ -6,6 +7,12 @@ import pytest
 # in subprocesses as well, on the machine's real device.
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
+
+# The array layers' shape annotations are checked as they run.
+jaxtyping.install_import_hook(
+    [f"tttscl_jax.{layer}" for layer in ("graphs", "simulation", "scoring", "search", "models")],
+    "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
+)
 
 from tttscl_jax.runtime._job import Job  # noqa: E402
 from tttscl_jax.runtime._mesh import make_mesh  # noqa: E402

@@ -131,7 +131,7 @@ def test_the_adaptive_score_has_a_true_gradient(rng):
     )
     direction = 0.01 * rng.normal(size=x.shape)
     change = (score(x + direction)[0] - score(x - direction)[0]) / 2
-    assert (score(x)[1] * direction).sum() == pytest.approx(change, abs=0.003)
+    assert float((score(x)[1] * direction).sum()) == pytest.approx(float(change), abs=0.003)
 
 
 def test_scores_follow_the_graphs_sharding(rng):

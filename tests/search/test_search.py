@@ -60,7 +60,7 @@ def test_pruning_is_exact_where_it_matters(rng):
     exact = rough + 40 * (members[:, 4] & members[:, 5]) + rng.normal(0, 0.1, rough.shape).astype(np.float32)
     asked = []
     table = pruned_scores(lambda rows, subsets: asked.extend(subsets) or exact[rows, subsets], rough, np.zeros(1, int))
-    assert table.argmax() == exact.argmax() == 0b111111 and table.max() == exact.max()
+    assert table.argmax() == exact.argmax() == 0b111111 and table.max() == pytest.approx(exact.max())
     assert len(asked) < 150
     np.testing.assert_allclose(softmax(table[0] / 10) @ members, softmax(exact[0] / 10) @ members, atol=0.03)
 

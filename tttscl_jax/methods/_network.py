@@ -32,6 +32,7 @@ _ATTENDED_ROWS = 16  # beside statistics of all the rows, the tiny transformer r
 _SUBSAMPLES = 32  # of the user's table, over which the network's answer is averaged
 _MEASUREMENT_ERROR = 0.7  # the most, in standard deviations
 _HIDDEN_LOADING = 0.25  # of a hidden common cause, on half the variables
+_RAREST = 0.01  # the least share of the corpus in which an edge counts as seen
 _LEARNING_RATE, _DUAL_RATE = 3e-3, 0.02
 _CPU_BYTES = 1 << 30  # a CPU is no faster on a large batch, so it takes what a laptop can spare
 _CPU_FLOPS_PER_CORE = 2e10  # only for a first estimate, which the training loop's own then replaces
@@ -140,7 +141,7 @@ def train_and_predict(
     init_key, train_key, rows_key = jax.random.split(key, 3)
     network, schedule = plan(job.mesh, settings, *x.shape)
     frequency = np.tensordot(np.exp(corpus.log_weights), corpus.graphs, 1)
-    prior = logit(np.clip(frequency, 0.01, 0.99)).astype(np.float32)
+    prior = logit(np.clip(frequency, _RAREST, 1 - _RAREST)).astype(np.float32)
     with job.stage("training"):
         data = replicate((corpus, prior), job.mesh)
         state = train(job, train_key, network, init_parameters(network, init_key), data, schedule)
@@ -152,7 +153,10 @@ def train_and_predict(
         )
     if not np.isfinite(logits).all():
         raise FloatingPointError("Training diverged. Try another seed, precision float32, or no network.")
-    return _correct(ensemble, logits.mean(0) - prior) if network.is_paired else expit(logits).mean(0)
+    if not network.is_paired:
+        return expit(logits).mean(0)
+    # Training only ever pushed down an edge that the corpus lacks, which says nothing about the table.
+    return _correct(ensemble, np.where(frequency > _RAREST, logits.mean(0) - prior, 0))
 
 
 def _correct(ensemble: np.ndarray, log_factors: np.ndarray) -> np.ndarray:

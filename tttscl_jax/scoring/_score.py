@@ -10,9 +10,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 from tttscl_jax.graphs._bits import first_members
 from tttscl_jax.scoring._gram import gram_score, subset_gram_scores
 from tttscl_jax.scoring._regression import Regression, hypotheses
-from tttscl_jax.scoring._stats import Stats
+from tttscl_jax.scoring._stats import Stats, pattern_of
 
 _WARP_COST = 10.0  # nats: about the BIC of the three or four curves that a warp really uses
+_EXTRAPOLATION = 2.0  # the most that the sample is scaled up; further, its noise passes for edges
 _REACH = 2.0  # how far past the data, in standard deviations, a mechanism may send a value
 
 
@@ -70,14 +71,16 @@ def score_and_fit(
     parents, used = parent_slots(mask, stats.model.max_parents)
     y, blocks = stats.features[view, child, 0], stats.features[view, parents] * used[:, None, None]
     evidence, regressions, scales = hypotheses(stats.model, y, blocks, used, stats.weights[stats.pattern[child]])
-    score = jax.nn.logsumexp(evidence) + _offset(stats, view, child)
+    score = jax.nn.logsumexp(evidence)
     if stats.sample_gram is not None:
-        # The rows outside the sample count too, under the Gaussian model.
+        # All rows count under the Gaussian model, and the sample says how much the richer one adds.
         grams = jax.tree.map(lambda *both: jnp.stack(both), stats.gram, stats.sample_gram)
         everywhere, sampled = jax.vmap(lambda gram: gram_score(stats, gram, view, child, list(parents), used.sum()))(
             grams
         )
-        score += everywhere - sampled
+        rows, sampled_rows = grams.rows[:, pattern_of(stats, child)]
+        score = everywhere + jnp.minimum(rows / jnp.maximum(sampled_rows, 1), _EXTRAPOLATION) * (score - sampled)
+    score += _offset(stats, view, child)
 
     is_too_many = mask.sum() > stats.model.max_parents
     kind, family = jnp.unravel_index(evidence.argmax(), evidence.shape)
