@@ -63,7 +63,7 @@ def _measure(run: Run) -> dict[str, Any]:
 
 
 # Each axis changes one field of the default `Run`.
-AXES = {"variables": (10, 20, 40), "rows": (200, 20_000), "chains": (256, 4096), "devices": (1, 2)}
+AXES = {"variables": (10, 30), "rows": (200, 20_000), "chains": (256, 4096), "devices": (1, 2)}
 SCALING = {f"{axis}_{value}": Run(**{axis: value}) for axis, values in AXES.items() for value in values[1:]} | {
     "base": Run()
 }

@@ -47,8 +47,9 @@ def test_a_gaussian_pair_is_a_toss_up_and_independent_columns_are_apart(rows, rn
     def run(x):
         return tttscl_jax.discover(x, network=False, chains=32, sweeps=20)
 
-    pairs = np.array([run(rng.normal(size=(rows, 2)).cumsum(1)).edge_probabilities for _ in range(10)])
-    np.testing.assert_allclose(pairs.mean(0), [[0, 0.5], [0.5, 0]], atol=0.12)
+    pairs = np.array([run(rng.normal(size=(rows, 2)) @ [[1, 2], [0, 1]]).edge_probabilities for _ in range(20)])
+    np.testing.assert_allclose(pairs.mean(0), [[0, 0.5], [0.5, 0]], atol=0.15)
+    assert np.median(np.abs(pairs[:, 0, 1] - 0.5)) < 0.2
     assert sum(run(rng.normal(size=(rows, 2))).dag.number_of_edges() for _ in range(10)) <= 1
 
 

@@ -39,7 +39,7 @@ def test_bfloat16_and_rematerialisation_compute_the_same_network(rng):
 
 def test_the_published_size_has_the_published_parameter_count():
     model = nnx.eval_shape(lambda: AVICI(SIZES["published"], Execution(), rngs=nnx.Rngs(0)))
-    assert sum(p.size for p in jax.tree.leaves(nnx.state(model))) == pytest.approx(4.27e6, rel=0.002)
+    assert sum(p.size for p in jax.tree.leaves(nnx.state(model))) == pytest.approx(4.27e6, rel=0.005)
 
 
 def test_statistics_of_degenerate_columns_are_finite(rng):

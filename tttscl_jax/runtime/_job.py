@@ -104,7 +104,7 @@ class Job:
             self.resumed_from = {"stage": self._stage, "loop": name, "step": step}
             if observe:
                 observe(state, step)
-        chunk, save_at, estimated = 1, 0.0, False
+        chunk, save_at, estimate_at = 1, 0.0, step + 2  # the first call also warms up
         bar = tqdm(desc=f"{name:<12}", total=steps, initial=step, disable=not self.progress, ncols=90)
         with bar, _deferred_sigterm(self._checkpoints is not None) as sigterm:
             while step < steps:
@@ -121,9 +121,8 @@ class Job:
                 if ending:
                     logger.warning("Stopped by SIGTERM in %s, step %d. Run the same command to resume.", name, step)
                     raise SystemExit(128 + signal.SIGTERM)
-                if self.progress and not estimated and chunk == 1 and pace * (steps - step) > _LONG_SECONDS:
+                if self.progress and step == estimate_at and pace * (steps - step) > _LONG_SECONDS:
                     logger.warning("Estimated time for %s: %.1f hours.", name, pace * (steps - step) / 3600)
-                    estimated = True
         return state
 
     def _save(self, name: str, step: int, state: Any) -> float:

@@ -28,7 +28,8 @@ def platform(mesh: Mesh) -> str:
 
 def replicate(tree: Any, mesh: Mesh) -> Any:
     """Puts a pytree that every process holds on every device."""
-    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+    # Hosts compare their copies, which fails for float64 unless it is narrowed first.
+    return jax.device_put(jax.tree.map(jnp.asarray, tree), NamedSharding(mesh, PartitionSpec()))
 
 
 def device_memory(mesh: Mesh) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
 from tttscl_jax.graphs import topological_order
@@ -22,7 +23,7 @@ class SIM:
     """A pytree made by `fit`. Pass it on whole: its fields are private."""
 
     model: Model = dataclasses.field(metadata={"static": True})
-    order: Array
+    order: Array | np.ndarray
     encoder: Encoder  # this and the next have one entry per variable
     mechanisms: Mechanism
 
@@ -62,7 +63,7 @@ def sample(key: PRNGKeyArray, sim: SIM, rows: int) -> Float[Array, "n d"]:
             z = jnp.clip(z, *own.bounds)  # products and spreads could otherwise run away
         return decode(take(sim.encoder, child), own.view, z)
 
-    return forward_sample(sim.order, assign, rows)
+    return forward_sample(jnp.asarray(sim.order), assign, rows)
 
 
 def with_unit_noise(sim: SIM) -> SIM:
