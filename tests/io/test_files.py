@@ -66,6 +66,7 @@ BAD = {
     "column 4 has a value on line 14, but no name": CLEAN + "1,2,3,4\n",
     "Repair that line": CLEAN + "1,2,3\n" * 600 + "1,2,3,4\n",
     "starts with numbers": FRAME.to_csv(index=False, header=False),
+    "'a' has the text '1 200,5' at line 2": "a;b\n" + "".join(f"1 20{i},5;{i},5\n" for i in range(10)),
     "not UTF-8": CLEAN.encode("utf-16"),
     "'1,200' may be decimal or may group thousands": "a;b\n" + "".join(f"1,20{i};{i}\n" for i in range(10)),
 }
@@ -118,6 +119,7 @@ def test_edge_lists_as_people_save_them(file):
     ]
     with pytest.raises(InputError, match=r"line 2: no variable is named 'rian'\. The nearest is 'rain'"):
         read_edges(file("cause,effect\nrian,mud\n"), ["rain", "mud"])
+    assert read_edges(file("cause,effect,note\na,b,\nb,a,\n"), ["a", "b"]).sum() == 2
     with pytest.raises(InputError, match="cause and effect"):
         read_edges(file("rain,mud\n"), ["rain", "mud"])
 

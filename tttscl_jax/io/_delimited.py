@@ -91,16 +91,16 @@ def _records(lines: list[str], separator: str) -> list[_Record]:
     return [record for record in records if any(record.cells)]
 
 
-def _regularity(records: list[_Record]) -> tuple[bool, int]:
-    """The right separator gives most rows the same several cells, and leaves numbers whole."""
-    widths = Counter(len(record.cells) for record in records)
-    is_regular = any(width > 1 and 2 * count >= len(records) for width, count in widths.items())
-    numbers = sum(all(is_number(cell) for cell in record.cells[1:] if cell) for record in records)
-    return is_regular, numbers if is_regular else bool(records)
+def _regularity(records: list[_Record]) -> tuple[int, int]:
+    """The right separator gives the most rows the same several cells, and then leaves the most numbers whole."""
+    alike = max(Counter(len(record.cells) for record in records if len(record.cells) > 1).values(), default=0)
+    if 2 * alike < len(records):
+        return 0, 1  # one column, which still beats a separator that could not be parsed at all
+    return alike, sum(all(is_number(cell) for cell in record.cells[1:] if cell) for record in records)
 
 
 def _split_header(records: list[_Record]) -> tuple[_Record, list[_Record]]:
-    """Skips titles and comments, which do not fill as many cells as the table's rows do."""
+    """Skips titles and comments, whose cells do not line up with the table's."""
     filled = [sum(map(bool, record.cells)) for record in records]
     usual = Counter(reversed(filled)).most_common(1)[0][0]
 
@@ -108,7 +108,7 @@ def _split_header(records: list[_Record]) -> tuple[_Record, list[_Record]]:
         cells, below = records[k].cells, records[k + 1].cells
         if all(is_number(cell) for cell in below[1:] if cell) and len(below) > 1 and any(below[1:]):
             return False  # the numbers start on the next line
-        return filled[k] != usual or cells[0].startswith("#")
+        return filled[k] < usual or len(cells) > len(below) or cells[0].startswith("#")
 
     first = sum(1 for _ in itertools.takewhile(is_title, range(len(records) - 1)))
     return records[first], records[first + 1 :]

@@ -31,8 +31,10 @@ def read_matrix(path: Path) -> pd.DataFrame:
     """A square matrix of probabilities, with the same names on its rows as on its columns."""
     cells = read_delimited(path, as_text=True)
     names, labels = list(cells.columns[1:]), [unescape(str(label).strip()) for label in cells.iloc[:, 0]]
-    if len(set(names)) < max(len(names), 2) or sorted(labels) != sorted(names):
-        raise InputError(f"{path} is not a square matrix with the same names on its rows and its columns.")
+    if unmatched := set(names) ^ set(labels):
+        raise InputError(f"{path}: {min(unmatched)!r} must name both a row, in the first column, and a column.")
+    if not 2 <= len(set(names)) == len(names) == len(labels):
+        raise InputError(f"{path} must be a square matrix of at least two variables, each named once.")
     # A probability has no thousands, so a comma in one can only be the decimal mark.
     values = cells.iloc[:, 1:].apply(lambda column: pd.to_numeric(column.str.replace(",", "."), errors="coerce"))
     is_bad = ~((values >= 0) & (values <= 1)).to_numpy()

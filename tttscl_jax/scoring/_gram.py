@@ -4,6 +4,7 @@ Regressing on a feature is one step of Gaussian elimination. A linear mechanism 
 nonlinear one averages that with the marginal likelihoods of ridge regressions of several strengths.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -28,9 +29,8 @@ def gram_score(
     def straight() -> Array:
         # Scalars, so that under vmap every operation runs along the batch.
         index = [variable * block for variable in (*parents, child)]
-        flat, width = gram.covariance.ravel(), gram.covariance.shape[-1]
-        start = (pattern * len(stats.features) + view) * width
-        rows = [[_at(flat, (start + a) * width + b) for b in index[: k + 1]] for k, a in enumerate(index)]
+        entry = functools.partial(covariances, stats, gram, view, child)
+        rows = [[entry(a, b) for b in index[: k + 1]] for k, a in enumerate(index)]
         for k in range(len(parents)):
             inverse = (k < size) / jnp.maximum(rows[k][k], PIVOT_FLOOR)
             for i in range(k + 1, len(rows)):
@@ -43,7 +43,7 @@ def gram_score(
         matrix = _submatrix(stats, gram, view, child, jnp.stack(parents), block)
         matrix, occam = jnp.where(keep & keep[:, None], matrix, 0), jnp.zeros(())
         for _ in parents:
-            matrix, extra = _eliminate(matrix, ridge)
+            matrix, extra = eliminate(matrix, ridge)
             occam += extra
         return matrix[0, 0], occam
 
@@ -59,7 +59,7 @@ def subset_gram_scores(stats: Stats, view: Array, child: Array, candidates: Int[
     def regress(ridge: Array) -> tuple[Array, Array]:
         matrices, occam = _submatrix(stats, stats.gram, view, child, candidates, len(ridge))[..., None], jnp.zeros(1)
         for _ in candidates:
-            taken, extra = _eliminate(matrices, ridge)
+            taken, extra = eliminate(matrices, ridge)
             matrices = jnp.concatenate([matrices[len(ridge) :, len(ridge) :], taken], -1)
             occam = jnp.concatenate([occam, occam + extra])
         return matrices[0, 0], occam
@@ -84,20 +84,21 @@ def _average(stats: Stats, rows: Array, sizes: ArrayLike, straight: Array, curve
     return jax.nn.logsumexp(options, 0) - math.log(len(options))
 
 
-def _at(flat: Array, index: Array) -> Array:
-    return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def covariances(stats: Stats, gram: Gram, view: Array, child: Array, rows: Array, columns: Array) -> Array:
+    """Entries of the child's Gram matrix, by one flat gather, which XLA neither copies for nor checks."""
+    width = gram.covariance.shape[-1]
+    index = ((pattern_of(stats, child) * len(stats.features) + view) * width + rows) * width + columns
+    return gram.covariance.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _submatrix(stats: Stats, gram: Gram, view: Array, child: Array, parents: Array, features: int) -> Array:
     """The covariance of each parent's first features, and of the child's value, which comes last."""
     block = stats.features.shape[2]
     index = jnp.append((parents[:, None] * block + jnp.arange(features)).ravel(), child * block)
-    width = gram.covariance.shape[-1]
-    start = (pattern_of(stats, child) * len(stats.features) + view) * width
-    return _at(gram.covariance.ravel(), (start + index[:, None]) * width + index)
+    return covariances(stats, gram, view, child, index[:, None], index)
 
 
-def _eliminate(matrix: Array, ridge: Array) -> tuple[Array, Array]:
+def eliminate(matrix: Array, ridge: Array) -> tuple[Array, Array]:
     """Regresses the first `len(ridge)` features out of the rest. Also returns twice the Occam penalty."""
     b = len(ridge)
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from tttscl_jax.scoring._gram import covariances, eliminate
 from tttscl_jax.scoring._linalg import PIVOT_FLOOR, dot, whitener
 from tttscl_jax.scoring._stats import Stats, pattern_of
 
@@ -12,62 +13,79 @@ _RIDGE = 1.0
 
 def forward_selection(stats: Stats, child: Array, eligible: Bool[Array, " d"], count: int) -> Float[Array, " d"]:
     """Adds the best of the eligible variables `count` times. Returns each one's gain when it was added."""
-    covariance, n = _blocks(stats, child)
+    views, d, b, _ = stats.features.shape
+    n = _rows(stats, child)
 
-    def select(covariance: Array) -> Array:
-        d, b = covariance.shape[:2]
-
+    def select(view: Array) -> Array:
         def add(k: Array, carry: tuple) -> tuple:
             # `explained` holds every feature's projections on the whitened blocks chosen so far.
             explained, own, cross, residual, gains = carry
-            options = jax.vmap(_gain, (0, 0, None, None))(own, cross, residual, n)
-            options = jnp.where(eligible & jnp.isneginf(gains), options, -jnp.inf)
+            options = jnp.where(eligible & jnp.isneginf(gains), _gains(own, cross, residual, n), -jnp.inf)
             best = options.argmax()
-            flat = explained.reshape(-1, d * b)
-            left = covariance[best].reshape(b, -1) - dot(explained[:, :, best].reshape(-1, b).T, flat)
-            new = dot(whitener(_with_ridge(own[best], n))[0], left).reshape(b, d, b)
-            new = jnp.where(options[best] > -jnp.inf, new, 0)
-            target = new[:, child, 0]
+            projections = dot(explained[..., best].reshape(-1, b).T, explained.reshape(-1, b * d))
+            left = _across(stats, view, child, best, b).reshape(b, -1) - projections
+            new = jnp.where(options[best] > -jnp.inf, dot(_whiten(own[..., best], n), left), 0).reshape(b, b, d)
+            target = new[:, 0, child]
             return (
                 explained.at[k].set(new),
-                own - (new[..., None] * new[..., None, :]).sum(0),
-                cross - (new * target[:, None, None]).sum(0),
+                own - sum(row[:, None] * row for row in new),
+                cross - sum(row * share for row, share in zip(new, target, strict=True)),
                 jnp.maximum(residual - (target**2).sum(), PIVOT_FLOOR),
                 gains.at[best].max(options[best]),
             )
 
-        own, cross = jnp.einsum("iaib->iab", covariance), covariance[child, 0]
-        start = jnp.zeros((count, b, d, b)), own, cross, cross[child, 0], jnp.full(d, -jnp.inf)
+        own, cross = _within(stats, view, child, b), _across(stats, view, child, child, b)[0]
+        start = jnp.zeros((count, b, b, d)), own, cross, cross[0, child], jnp.full(d, -jnp.inf)
         return jax.lax.fori_loop(0, count, add, start)[-1]
 
-    return jax.vmap(select)(covariance).max(0)
+    return jax.vmap(select)(jnp.arange(views)).max(0)
 
 
 def dependence(stats: Stats, child: Array) -> Float[Array, " d"]:
     """How strongly the value and first curves of each variable correlate with those of the child."""
-    covariance, n = _blocks(stats, child)
-    covariance = covariance[-1, :, :3, :, :3]
-    factors = jax.vmap(lambda own: whitener(_with_ridge(own, n))[0])(jnp.einsum("iaib->iab", covariance))
-    correlations = dot(dot(factors[child], covariance[child].swapaxes(0, 1)), factors.mT)
-    return (n * (correlations**2).sum((1, 2)) - correlations[0].size - jnp.log(n)) / 2
+    view, b, n = jnp.array(len(stats.features) - 1), min(3, stats.features.shape[2]), _rows(stats, child)
+    factors = jax.vmap(_whiten, (2, None))(_within(stats, view, child, b), n)
+    correlations = dot(dot(factors[child], _across(stats, view, child, child, b).transpose(2, 0, 1)), factors.mT)
+    return (n * (correlations**2).sum((1, 2)) - b * b - jnp.log(n)) / 2
 
 
-def _blocks(stats: Stats, child: Array) -> tuple[Float[Array, "v d b d b"], Array]:
-    views, d, block, _ = stats.features.shape
-    covariance, rows = stats.gram
-    pattern = pattern_of(stats, child)
-    return covariance[pattern].reshape(views, d, block, d, block), jnp.maximum(rows[pattern], 1)
+def _gains(own: Float[Array, "b b d"], cross: Float[Array, "b d"], residual: Array, n: Array) -> Float[Array, " d"]:
+    """For each variable, the better of a straight line's gain and the whole block's, less their penalties."""
+    matrix = jnp.concatenate([own, cross[:, None]], 1)
+    matrix = jnp.concatenate([matrix, jnp.concatenate([cross, jnp.full_like(cross[:1], residual)])[None]])
+
+    def gain(matrix: Array) -> Array:
+        return -n * jnp.log(jnp.maximum(matrix[-1, -1] / residual, PIVOT_FLOOR)) - jnp.log(n)
+
+    matrix, _ = eliminate(matrix, jnp.array([PIVOT_FLOOR**2]))
+    if len(own) == 1:
+        return gain(matrix) / 2
+    curved, occam = eliminate(matrix, jnp.full(len(own) - 1, _RIDGE / n))
+    return jnp.maximum(gain(matrix), gain(curved) - occam) / 2
 
 
-def _with_ridge(own: Array, n: Array) -> Array:
+def _within(stats: Stats, view: Array, child: Array, b: int) -> Float[Array, "b b d"]:
+    """The covariance among each variable's own first `b` features."""
+    index = _features(stats, b)
+    return covariances(stats, stats.gram, view, child, index[:, None], index)
+
+
+def _across(stats: Stats, view: Array, child: Array, variable: Array, b: int) -> Float[Array, "b b d"]:
+    """The covariance of one variable's first `b` features with every variable's."""
+    index = _features(stats, b)
+    return covariances(stats, stats.gram, view, child, index[:, variable, None, None], index)
+
+
+def _features(stats: Stats, b: int) -> Array:
+    _, d, block, _ = stats.features.shape
+    return jnp.arange(d) * block + jnp.arange(b)[:, None]
+
+
+def _rows(stats: Stats, child: Array) -> Array:
+    return jnp.maximum(stats.gram.rows[pattern_of(stats, child)], 1)
+
+
+def _whiten(own: Float[Array, "b b"], n: Array) -> Float[Array, "b b"]:
     diagonal = jnp.diag(own)
-    return own + jnp.diag(jnp.maximum(diagonal, PIVOT_FLOOR) - diagonal + _RIDGE / n * (jnp.arange(len(own)) > 0))
-
-
-def _gain(own: Array, cross: Array, residual: Array, n: Array) -> Array:
-    """The better of a straight line's gain and the whole block's, less their penalties."""
-    factor, _ = whitener(_with_ridge(own, n))
-    explained = jnp.cumsum(dot(factor, cross) ** 2) / residual
-    curvature = jnp.log(jnp.diag(factor) ** 2 * _RIDGE / n).at[0].set(0)
-    gains = -n * jnp.log1p(-jnp.minimum(explained, 1 - PIVOT_FLOOR)) - jnp.log(n) + jnp.cumsum(curvature)
-    return jnp.maximum(gains[0], gains[-1]) / 2
+    extra = jnp.maximum(diagonal, PIVOT_FLOOR) - diagonal + _RIDGE / n * (jnp.arange(len(own)) > 0)
+    return whitener(own + jnp.diag(extra))[0]
