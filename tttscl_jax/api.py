@@ -52,7 +52,7 @@ def discover(
     names = [str(name) for name in table.names]
     identity = {
         "method": "ttt-scl",
-        "data": hashlib.sha256(np.ascontiguousarray(table.x)).hexdigest(),
+        "data": hashlib.sha256(np.ascontiguousarray(table.x).data).hexdigest(),
         "columns": names,
         **dataclasses.asdict(chosen),
     }

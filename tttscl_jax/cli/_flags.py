@@ -18,15 +18,12 @@ _DEFINE: dict[type, Any] = {
 
 def define_settings(settings: type, values: flags.FlagValues) -> None:
     for field in dataclasses.fields(settings):
-        name, default, (description, choices) = (
-            field.name,
-            field.default,
-            (field.metadata[k] for k in ("description", "choices")),
-        )
+        default: Any = field.default
+        description, choices = field.metadata["description"], field.metadata["choices"]
         if choices:
-            flags.DEFINE_enum(name, default, choices, description, flag_values=values)  # type: ignore[call-overload]
+            flags.DEFINE_enum(field.name, default, choices, description, flag_values=values)
         else:
-            _DEFINE[type(default)](name, default, description, flag_values=values)
+            _DEFINE[type(default)](field.name, default, description, flag_values=values)
 
 
 def given_settings(settings: type, values: flags.FlagValues) -> dict[str, Any]:
@@ -35,9 +32,9 @@ def given_settings(settings: type, values: flags.FlagValues) -> dict[str, Any]:
 
 
 def required_path(values: flags.FlagValues, name: str) -> Path:
-    if not values[name].value:
+    if not (text := values[name].value):
         raise InputError(f"--{name} is required: {values[name].help}")
-    return Path(values[name].value).expanduser()
+    return Path(text).expanduser()
 
 
 def optional_path(values: flags.FlagValues, name: str) -> Path | None:

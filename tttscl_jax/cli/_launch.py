@@ -70,7 +70,7 @@ def _join_hosts(launch: Launch) -> None:
 
 
 def cache_compilations() -> None:
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tttscl_jax")
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

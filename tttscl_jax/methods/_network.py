@@ -35,7 +35,7 @@ _HIDDEN_LOADING = 0.25  # of a hidden common cause, on half the variables
 _RAREST = 0.01  # the least share of the corpus in which an edge counts as seen
 _LEARNING_RATE, _DUAL_RATE = 3e-3, 0.02
 _CPU_BYTES = 1 << 30  # a CPU is no faster on a large batch, so it takes what a laptop can spare
-_CPU_FLOPS_PER_CORE = 2e10  # only for a first estimate, which the training loop's own then replaces
+_CPU_FLOPS_PER_CORE = 4e10  # only for a first estimate, which the training loop's own then replaces
 
 
 class Corpus(NamedTuple):

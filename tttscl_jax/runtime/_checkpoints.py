@@ -52,7 +52,7 @@ class Checkpoints:
             raise InputError(
                 f"The checkpoint in {self.directory / loop} is damaged. Delete that folder to redo its stage."
             ) from error
-        return step, structure.unflatten([arrays.get(str(i), leaf) for i, leaf in enumerate(leaves)])
+        return step, jax.tree.unflatten(structure, [arrays.get(str(i), leaf) for i, leaf in enumerate(leaves)])
 
     def close(self) -> None:
         for manager in self._managers.values():

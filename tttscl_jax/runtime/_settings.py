@@ -36,7 +36,8 @@ class Validated:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            kind, value = type(field.default), getattr(self, field.name)
+            kind: type = type(field.default)
+            value = getattr(self, field.name)
             if not isinstance(value, _KINDS[kind]):
                 raise InputError(f"{field.name} must be of type {kind.__name__}, not {value!r}.")
             # Plain Python values hash alike under jit and can be written as JSON.

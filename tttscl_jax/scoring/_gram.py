@@ -11,7 +11,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from tttscl_jax.scoring._linalg import PIVOT_FLOOR
 from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
@@ -76,7 +76,7 @@ def _average(stats: Stats, rows: Array, sizes: ArrayLike, straight: Array, curve
         misfit = rows * (jnp.log(jnp.maximum(variance, PIVOT_FLOOR)) + LOG_2_PI_E)
         return -(misfit + stats.model.penalize * twice_penalty) / 2
 
-    linear = score(straight, sizes * jnp.log(n))
+    linear = score(straight, jnp.log(n) * sizes)
     if block == 1:
         return linear
     ridges = np.array([[1.0] + [ridge] * (block - 1) for ridge in RIDGES], np.float32) / n

@@ -25,7 +25,7 @@ class GeneralizedNormal(dist.Distribution):
         super().__init__(jnp.shape(scale), validate_args=validate_args)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.scale * jax.random.generalized_normal(key, self.power, sample_shape + self.batch_shape)
+        return jax.random.generalized_normal(key, self.power, sample_shape + self.batch_shape) * self.scale
 
     def log_prob(self, value: Any, intermediates: Any = None) -> Array:
         constant = math.log(self.power / 2) - math.lgamma(1 / self.power)

@@ -31,7 +31,7 @@ def fit_warp(x: Float[Array, " m"], low: Float[Array, ""], high: Float[Array, ""
     """Maximum likelihood on a sample of a standardised variable that ranges from `low` to `high`."""
     knots = jnp.quantile(x, jnp.linspace(0, 1, _KNOTS)).at[0].set(low).at[-1].set(high)
     tenth, median = _KNOTS // 10, knots[_KNOTS // 2]
-    widths = _WIDTHS * ((knots[-1 - tenth] - knots[tenth]) / 2.5 + 1e-3)
+    widths = ((knots[-1 - tenth] - knots[tenth]) / 2.5 + 1e-3) * _WIDTHS
     centres = jnp.repeat(jnp.stack([low, high, median]), 3) + _SIDES * widths
     u = (x[:, None] - centres) / widths
     curves, slopes = jnp.arcsinh(u), jax.lax.rsqrt(1 + u * u) / widths

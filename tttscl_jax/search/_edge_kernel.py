@@ -63,7 +63,7 @@ def edge_move(
     proposal = jnp.stack([of_i & ~just_j, of_j ^ just_i])
 
     scores = jax.vmap(local_score)(pair, unpack(proposal, d))
-    is_accepted = temperature * jnp.log(threshold) < (scores - state.local_scores[pair]).sum()
+    is_accepted = jnp.log(threshold) * temperature < (scores - state.local_scores[pair]).sum()
     if constraints is not None:
         allowed, required = jnp.asarray(constraints.allowed), jnp.asarray(constraints.required)
         is_accepted &= ~required[i, j] & ~required[j, i] & (allowed[i, j] | ~is_adding)

@@ -85,7 +85,8 @@ def batch_gradient(
     """The gradient of the mean Lagrangian over one example per key; and the mean loss and violation."""
 
     def example(shared: tuple, key: Array) -> Array:
-        return jnp.stack(objective(*shared, key))
+        parameters, data = shared
+        return jnp.stack(objective(parameters, data, key))
 
     def lagrangian(parameters: Any, index: Array) -> tuple[Array, Array]:
         shares = (index < len(keys)) / len(keys)  # zero for padding
