@@ -13,9 +13,9 @@ from tttscl_jax.runtime._mesh import replicate
 from tttscl_jax.simulation import Simulation, simulate
 from tttscl_jax.training._loop import train
 
-STEPS = flags.DEFINE_integer("steps", 7000, "Steps of training.")
+STEPS = flags.DEFINE_integer("steps", 3000, "Steps of training.")
 MODEL_SIZE = flags.DEFINE_string("model_size", "small", "The size of the network.")
-_SIMULATION = Simulation(variables=5, rows=50, edges_per_variable=1.0)
+_SIMULATION = Simulation(noise="uniform", variables=5, rows=50, edges_per_variable=1.0)
 _TRAINING_SETS, _TEST_SETS = 20_000, 500
 
 

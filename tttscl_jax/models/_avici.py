@@ -103,7 +103,9 @@ class AVICI(nnx.Module):
 
     def __init__(self, size: Size, execution: Execution, pair_features: int = 0, *, rngs: nnx.Rngs) -> None:
         self.size, self.execution = size, execution
-        self.embed = nnx.Linear(2, size.width, rngs=rngs)
+        # With no bias, the first LayerNorm passes only a value's sign, and data alone teaches slowly.
+        bias_init = nnx.initializers.zeros if pair_features else nnx.initializers.normal(1.0)
+        self.embed = nnx.Linear(2, size.width, bias_init=bias_init, rngs=rngs)
 
         @nnx.vmap
         def stack(key: Array) -> Block:
