@@ -13,6 +13,7 @@ from benchmarks.common import remembered
 from tttscl_jax.cli._launch import cache_compilations
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.io._tables import as_table
+from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.methods._tttscl import search
 from tttscl_jax.runtime._job import Job
@@ -37,7 +38,7 @@ def _search(k: int, mechanism: str, variables: int, rows: int, edges: float, err
     )
     x, truth = map(np.asarray, simulate(jax.random.key(k), simulation))
     table = as_table(x + error * np.random.default_rng(k).normal(size=x.shape))
-    _, evidence = search(Job(), jax.random.key(k), table.x, Settings(kept_graphs=1), Constraints.none(variables))
+    _, evidence = search(Job(), jax.random.key(k), Data(table.x), Settings(kept_graphs=1), Constraints.none(variables))
     return {"rungs": evidence.findings.rungs.tolist(), "truth": truth.tolist()}
 
 

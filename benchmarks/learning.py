@@ -6,7 +6,7 @@ from absl import app, flags
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import hardware
-from tttscl_jax.methods._network import Corpus, init_parameters, plan, predict
+from tttscl_jax.methods._network import Corpus, Lessons, init_parameters, plan, predict
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.runtime._job import Job
 from tttscl_jax.runtime._mesh import replicate
@@ -27,7 +27,7 @@ def main(_: list[str]) -> None:
     known, pairs = graphs[_TEST_SETS:], ~np.eye(_SIMULATION.variables, dtype=bool)
     print(hardware())
     for name, labels in {"true": known, "shuffled": np.random.default_rng(0).permutation(known)}.items():
-        data = replicate((Corpus(labels, np.zeros(len(labels)), tables[_TEST_SETS:]), None), job.mesh)
+        data = replicate(Lessons(Corpus(labels, None, tables[_TEST_SETS:]), None), job.mesh)
         with job.stage(name):
             state = train(job, keys[0], network, init_parameters(network, keys[1]), data, schedule)
         logits = np.asarray(predict(job.mesh, network, 50, state.parameters, tables[:_TEST_SETS], None))

@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Any
 from tttscl_jax.runtime._errors import InputError
 
 if TYPE_CHECKING:
-    from tttscl_jax.api import Result, discover
+    from tttscl_jax.api import TTTSCL, Prediction, Pretrained, Result, discover, predict, pretrain, read_table
 
-__all__ = ["InputError", "Result", "discover"]
+__all__ = [
+    "TTTSCL",
+    "InputError",
+    "Prediction",
+    "Pretrained",
+    "Result",
+    "discover",
+    "predict",
+    "pretrain",
+    "read_table",
+]
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that importing a scorer loads no Flax, pandas or Orbax.
-    if name in ("Result", "discover"):
+    if name in __all__:
         return getattr(importlib.import_module("tttscl_jax.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,6 +8,7 @@ import numpy as np
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.io._tables import as_table
 from tttscl_jax.methods import _network
+from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._settings import Settings, resolve
 from tttscl_jax.methods._tttscl import search
 from tttscl_jax.runtime._job import Job
@@ -21,7 +22,7 @@ def learners(x: np.ndarray) -> dict[str, np.ndarray]:
     """One default search, then each way of learning from it."""
     job, settings, key = Job(), Settings(), jax.random.key(1)
     seed, (findings, stats, z) = _search(x, settings)
-    corpus = _network.synthesize(job.mesh, key, settings, findings, stats, len(z))
+    corpus = _network.synthesize(job.mesh, key, settings, findings, stats, z)
     count, rng = len(findings.graphs), np.random.default_rng(0)
 
     def trained(corpus: _network.Corpus, settings: Settings = settings) -> np.ndarray:
@@ -61,7 +62,7 @@ def seeds(x: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _search(x: np.ndarray, settings: Settings) -> tuple:
-    return search(Job(), jax.random.key(0), as_table(x).x, settings, Constraints.none(x.shape[1]))
+    return search(Job(), jax.random.key(0), Data(as_table(x).x), settings, Constraints.none(x.shape[1]))
 
 
 ABLATIONS = {f.__name__: f for f in (learners, penalty, seeds)}

@@ -11,6 +11,7 @@ from benchmarks.throughput.timing import best_time, linear_data, random_families
 from tttscl_jax import scoring
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.graphs._cpdag import extend
+from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.methods._tttscl import search
 from tttscl_jax.runtime._job import Job
@@ -151,7 +152,7 @@ def time_to_flop(d: int) -> dict:
             kept_graphs=1,
         )
         seconds, (_, evidence) = best_time(
-            functools.partial(search, Job(), jax.random.key(0), x, settings, Constraints.none(d)), 2
+            functools.partial(search, Job(), jax.random.key(0), Data(x), settings, Constraints.none(d)), 2
         )
         if (gap := bic(evidence.findings.graphs[0]) - their_bic) > -0.01:
             break

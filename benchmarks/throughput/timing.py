@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tttscl_jax.methods._network import Corpus, init_parameters, plan
+from tttscl_jax.methods._network import Corpus, Lessons, init_parameters, plan
 from tttscl_jax.methods._settings import resolve
 from tttscl_jax.models._avici import training_flops
 from tttscl_jax.runtime._mesh import make_mesh, replicate
@@ -47,7 +47,7 @@ def training_rate(precision: str, variables: int, batch_size: int, steps: int) -
     mesh, key, rows = make_mesh(jax.devices()[:1]), jax.random.key(0), 200
     network, schedule = plan(mesh, resolve("paper", precision=precision, batch_size=batch_size), rows, variables)
     x, graph = linear_data(variables, rows)
-    data = replicate((Corpus(graph[None], np.zeros(1), x[None]), None), mesh)
+    data = replicate(Lessons(Corpus(graph[None], np.zeros(1), x[None]), None), mesh)
     states = [replicate(init_state(schedule, init_parameters(network, key)), mesh)]
     seconds, _ = best_time(
         lambda: states.append(advance_training(mesh, network, schedule, key, data, states.pop(), 0, steps)) or states, 2

@@ -8,7 +8,7 @@ import pytest
 
 from tttscl_jax import scoring
 from tttscl_jax.graphs import Constraints
-from tttscl_jax.methods._network import Corpus, init_parameters, plan
+from tttscl_jax.methods._network import Corpus, Lessons, init_parameters, plan
 from tttscl_jax.methods._settings import resolve
 from tttscl_jax.runtime._mesh import make_mesh
 from tttscl_jax.scoring._families import fit_batch
@@ -69,7 +69,7 @@ def test_the_training_step_lowers_in_bfloat16(preset):
 
     def step(x):
         sims = jax.vmap(scoring.fit, (None, 0))(scoring.prepare(x, settings.mechanism, settings.noise), GRAPH[None])
-        data = Corpus(GRAPH[None], np.zeros(1), sims), x[:4]
+        data = Lessons(Corpus(GRAPH[None], np.zeros(1), sims), x[:4])
         return advance_training(
             mesh, network, schedule, KEY, data, init_state(schedule, init_parameters(network, KEY)), 0, 10
         ).curve

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.oracles import compilations
-from tttscl_jax.methods._network import Corpus, init_parameters, plan
+from tttscl_jax.methods._network import Corpus, Lessons, init_parameters, plan
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.runtime._mesh import make_mesh
 from tttscl_jax.training._loop import Schedule, batch_gradient, init_state, train
@@ -18,7 +18,7 @@ KEY = jax.random.key(0)
 def avici(job, rng):
     network, schedule = plan(job.mesh, Settings(network_input="data", batch_size=7), 20, 3)
     corpus = Corpus(rng.random((4, 3, 3)) < 0.3, np.zeros(4), rng.normal(size=(4, 20, 3)))
-    return network, schedule, init_parameters(network, KEY), jax.device_put((corpus, np.zeros((3, 3))))
+    return network, schedule, init_parameters(network, KEY), jax.device_put(Lessons(corpus, np.zeros((3, 3))))
 
 
 def test_any_devices_and_chunks_give_the_plain_gradient(avici):

@@ -12,7 +12,7 @@ from tttscl_jax.io._graph_files import read_edges, read_matrix
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("result", None, "A folder of results, or one labelled matrix.", flag_values=values)
-    flags.DEFINE_string("truth", None, "The known graph, with the columns cause,effect.", flag_values=values)
+    flags.DEFINE_string("truth", None, "The known graph: a cause,effect list, or Tetrad's text.", flag_values=values)
     flags.DEFINE_bool("json", False, "Print JSON.", flag_values=values)
 
 

@@ -11,11 +11,13 @@ from tttscl_jax.runtime._errors import InputError
 
 _COMMANDS = {
     "discover": "Find the causal graph behind a table.",
-    "simulate": "Write a simulated table and its true graph.",
+    "pretrain": "Train ADAG on many related tables, or a static AVICI on simulations.",
+    "predict": "Apply a pre-trained network to one table or many.",
+    "simulate": "Write a simulated table, or many related ones, with the true graphs.",
     "evaluate": "Compare a result with a known graph.",
 }
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
-_LISTING = "\n".join(f"  {name}  {job}" for name, job in _COMMANDS.items())
+_LISTING = "\n".join(f"  {name:<8}  {job}" for name, job in _COMMANDS.items())
 _USAGE = f"""Usage: tttscl COMMAND [--flags]
 
 {_LISTING}

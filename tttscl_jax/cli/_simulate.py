@@ -1,29 +1,68 @@
 """`tttscl simulate`."""
 
+from pathlib import Path
+from typing import Any
+
 import jax
 import numpy as np
 import pandas as pd
 from absl import flags
 
 from tttscl_jax.cli._flags import define_settings, given_settings, required_path
-from tttscl_jax.io._folders import write_files
+from tttscl_jax.io._folders import array_file, write_files
 from tttscl_jax.io._graph_files import edges_csv
+from tttscl_jax.methods._adag import family
+from tttscl_jax.methods._budget import require_memory
+from tttscl_jax.methods._pretraining import resolve_pretraining
 from tttscl_jax.runtime._errors import InputError
+from tttscl_jax.runtime._mesh import make_mesh
 from tttscl_jax.runtime._settings import MAX_SEED
 from tttscl_jax.simulation import Simulation, simulate
+from tttscl_jax.simulation._domains import RELATIONS, simulate_domains
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("out", None, "The folder for data.csv and truth.csv.", flag_values=values)
+    flags.DEFINE_string("out", None, "The folder for the data and the truth.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "The seed of every random choice.", 0, MAX_SEED, flag_values=values)
+    flags.DEFINE_integer(
+        "domains", None, "Write this many related tables, with ADAG's defaults.", 2, flag_values=values
+    )
+    flags.DEFINE_enum("relation", None, RELATIONS, "What those share: by default, an order.", flag_values=values)
+    flags.DEFINE_integer("graph_seed", None, "Picks the graph that heterogeneous ones share.", flag_values=values)
     define_settings(Simulation, values)
 
 
 def run(values: flags.FlagValues) -> None:
-    out, simulation = required_path(values, "out"), Simulation(**given_settings(Simulation, values))
-    x, adjacency = jax.device_get(simulate(jax.random.key(values.seed), simulation))
-    if not np.isfinite(x).all() or (x.min(0) == x.max(0)).any():
-        raise InputError("The values overflowed along the graph's long paths. Lower --edges_per_variable.")
+    out, key, given = required_path(values, "out"), jax.random.key(values.seed), given_settings(Simulation, values)
+    related = {name: values[name].value for name in ("domains", "relation", "graph_seed") if values[name].present}
+    if not related:
+        _write_table(out, key, Simulation(**given))
+    elif "domains" not in related:
+        raise InputError(f"--{min(related)} needs --domains, the number of tables.")
+    elif given.pop("mechanism", "linear") != "linear" or given.pop("standardize", False):
+        raise InputError("Domains are linear and keep their scale. Leave out --mechanism and --standardize.")
+    else:
+        _write_domains(out, key, given | related)
+
+
+def _write_table(out: Path, key: jax.Array, simulation: Simulation) -> None:
+    x, adjacency = jax.device_get(simulate(key, simulation))
+    _require_finite(x)
     table = pd.DataFrame(x).add_prefix("x")
     write_files(out, {"data.csv": table.to_csv(index=False), "truth.csv": edges_csv(list(table), adjacency)})
     print(f"Wrote {len(x):,} rows of {len(adjacency)} variables, with {adjacency.sum()} edges, to {out}.")
+
+
+def _write_domains(out: Path, key: jax.Array, changes: dict[str, Any]) -> None:
+    s = resolve_pretraining("adag", False, **changes)
+    require_memory(make_mesh(), {"Lower --domains or --rows.": 16 * s.domains * s.rows * s.variables})
+    x, weights = jax.device_get(simulate_domains(key, family(s), s.domains))
+    _require_finite(x)
+    names = [f"x{j}" for j in range(s.variables)]
+    write_files(out, {"domains.npz": array_file(np.savez, x=x, names=names), "truth.npy": array_file(np.save, weights)})
+    print(f"Wrote {s.domains:,} domains of {s.rows:,} rows and {s.variables} variables to {out}.")
+
+
+def _require_finite(x: np.ndarray) -> None:
+    if not np.isfinite(x).all() or (x.min(-2) == x.max(-2)).any():
+        raise InputError("The values overflowed along the graph's long paths. Lower --edges_per_variable.")

@@ -1,20 +1,36 @@
 """From edge probabilities to one DAG."""
 
 import numpy as np
-from jaxtyping import Bool, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 
-def decode_dag(probabilities: Shaped[np.ndarray, "d d"]) -> Bool[np.ndarray, "d d"]:
+def decode_dag(
+    probabilities: Shaped[np.ndarray, "d d"], required: Bool[np.ndarray, "d d"] | None = None
+) -> Bool[np.ndarray, "d d"]:
     """Joins each pair that is more likely joined than not, in its likelier direction.
 
     A link whose direction is a toss-up is still a link, so the two directions' probabilities are added.
-    An edge that would close a cycle of likelier ones is dropped.
+    An edge that would close a cycle of likelier or `required` ones is dropped.
 
     >>> decode_dag(np.array([[0, 0.45], [0.4, 0]])).astype(int).tolist()
     [[0, 1], [0, 0]]
     """
-    p = np.asarray(probabilities, float)
-    return greedy_dag(np.where((p + p.T > 0.5) & (p >= p.T), p, 0))
+    strengths = likelier_directions(np.asarray(probabilities, float), 0.5)
+    return greedy_dag(strengths if required is None else np.where(required, np.inf, strengths))
+
+
+def likelier_directions(p: Float[np.ndarray, "*batch d d"], threshold: float) -> Float[np.ndarray, "*batch d d"]:
+    return np.where((p + p.mT > threshold) & (p >= p.mT), p, 0)
+
+
+def acyclic_cuts(strengths: Float[np.ndarray, "m d d"]) -> tuple[Bool[np.ndarray, "m d d"], Bool[np.ndarray, " m"]]:
+    """`greedy_dag` for a batch, in which few need it; and which of them had a cycle."""
+    dags, left = strengths > 0, np.ones(strengths.shape[:2], bool)
+    while (left != (fed := (dags & left[..., None]).any(1))).any():
+        left = fed
+    for k in np.flatnonzero(left.any(1)):
+        dags[k] = greedy_dag(strengths[k])
+    return dags, left.any(1)
 
 
 def greedy_dag(strengths: Shaped[np.ndarray, "d d"], max_parents: int | None = None) -> Bool[np.ndarray, "d d"]:

@@ -1,6 +1,7 @@
-"""Finds the table in a delimited text file: its separator, its header and its decimal mark."""
+"""Finds the table in delimited text: its separator, its header and its decimal mark."""
 
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -11,13 +12,29 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tttscl_jax.runtime._errors import InputError
+from tttscl_jax.runtime._settings import Validated, setting
 
-_SEPARATORS = "\t;|, "  # in order of preference, since commas and spaces also occur inside cells
+MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "?", "*")  # in any letter case
+# In order of preference, since commas and spaces also occur inside cells.
+_SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
 _HEAD_LINES = 500
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_COMMA_DECIMAL = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+_COMMA_DECIMAL = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Layout(Validated):
+    """The answers, for a file that leaves doubt."""
+
+    separator: str = setting("auto", "What splits the cells.", choices=("auto", *_SEPARATORS))
+    decimal: str = setting("auto", "The decimal mark.", choices=("auto", ".", ","))
+    header_line: int = setting(
+        -1, "The line of the names: 0 if there are none, or -1 to find it.", low=-1, high=_HEAD_LINES
+    )
+    sheet: str = setting("", "The sheet to read, in a workbook that has several.")
+    encoding: str = setting("utf-8-sig", "The text's encoding, such as cp1252 or utf-16.")
 
 
 class _Record(NamedTuple):
@@ -34,22 +51,57 @@ def unescape(name: str) -> str:
     return name[1:] if name.startswith("'") and _FORMULA.match(name) else name
 
 
-def read_delimited(path: Path, *, as_text: bool = False, decimal: str | None = None) -> pd.DataFrame:
-    """The cells under the header, indexed by line number. Empty rows and empty unnamed columns are dropped."""
-    text = _read_text(path)
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
+    try:
+        return path.read_text(encoding=encoding)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} is not {encoding.upper().removesuffix('-SIG')} text. Save it as UTF-8 or, if it is the data, "
+            "name its encoding, as in --encoding=cp1252 or --encoding=utf-16."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_delimited(path: Path, layout: Layout | None = None, **options: Any) -> pd.DataFrame:
+    layout = layout or Layout()
+    return parse_delimited(read_text(path, layout.encoding), path, layout, **options)
+
+
+def parse_delimited(
+    text: str,
+    path: Path,
+    layout: Layout,
+    *,
+    as_text: bool = False,
+    keep_empty_rows: bool = False,
+    known_column: str = "",
+) -> pd.DataFrame:
+    """The cells under the header, indexed by line number. Empty unnamed columns are dropped."""
     head = [line + "\n" for line in text.split("\n", _HEAD_LINES)[:_HEAD_LINES]]
-    separator = max(_SEPARATORS, key=lambda s: _regularity(_records(head, s)))
-    records = _records(head, separator)
+    separator = _SEPARATORS.get(layout.separator) or max(
+        _SEPARATORS.values(), key=lambda s: _regularity(_records(head, s))
+    )
+    records = [record for record in _records(head, separator) if record.end >= layout.header_line]
     if not records:
         raise InputError(f"{path} is empty. It needs a row of column names, then the data.")
-    header, body = _split_header(records)
+    if layout.header_line == 0:
+        header, body = _Record([f"x{j}" for j in range(len(records[0].cells))], 0), records
+    else:
+        first = 0 if layout.header_line > 0 else _header_position(records, known_column)
+        header, body = records[first], records[first + 1 :]
     names = [unescape(cell) for cell in header.cells]
     width = max(len(record.cells) for record in [header, *body])
-    if body and all(len(r.cells) == len(names) + 1 and r.cells[-1] for r in body):
+    if body and all(len(r.cells) == len(names) + 1 for r in body) and any(r.cells[-1] for r in body):
         names = ["", *names]  # R leaves the row labels' column out of the header
-    options: dict[str, Any] = {"dtype": str, "keep_default_na": False, "na_values": [""]}
+    options: dict[str, Any] = {"dtype": str, "na_values": [""]}
     if not as_text:
-        options = {"decimal": decimal or _decimal_mark(path, body, separator), "low_memory": False}
+        decimal = _decimal_mark(path, body, separator) if layout.decimal == "auto" else layout.decimal
+        options = {"decimal": decimal, "low_memory": False, "na_values": [*MISSING, *map(str.upper, MISSING), "NaN"]}
     try:
         frame = pd.read_csv(
             io.StringIO("".join(text.split("\n", header.end)[header.end :])),
@@ -57,27 +109,21 @@ def read_delimited(path: Path, *, as_text: bool = False, decimal: str | None = N
             names=range(width),
             skip_blank_lines=False,
             skipinitialspace=True,
+            keep_default_na=False,
             **options,
         )
     except pd.errors.ParserError as error:
         cause = str(error).strip().rpartition(": ")[2]
         raise InputError(f"{path}: counting from below the header, {cause}. Repair that line.") from error
     frame.index = pd.RangeIndex(header.end + 1, header.end + 1 + len(frame), name="line")
+    if options.get("decimal") == ",":
+        # One word leaves a whole column as text, commas included.
+        for j in frame.select_dtypes(exclude=["number", "bool"]):
+            cells = frame[j].astype("string").str.strip()
+            frame[j] = cells.mask(cells.str.fullmatch(_COMMA_DECIMAL.pattern, na=False), cells.str.replace(",", "."))
     frame.columns = pd.Index(names + [""] * (width - len(names)))
-    return frame.loc[frame.notna().any(axis=1), (frame.columns != "") | frame.notna().any().to_numpy()]
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    is_filled = frame.notna().to_numpy()
+    return frame.loc[is_filled.any(1) | keep_empty_rows, (frame.columns != "") | is_filled.any(0)]
 
 
 def _records(lines: list[str], separator: str) -> list[_Record]:
@@ -94,24 +140,41 @@ def _records(lines: list[str], separator: str) -> list[_Record]:
 def _regularity(records: list[_Record]) -> tuple[int, int]:
     """The right separator gives the most rows the same several cells, and then leaves the most numbers whole."""
     alike = max(Counter(len(record.cells) for record in records if len(record.cells) > 1).values(), default=0)
-    if 2 * alike < len(records):
-        return 0, 1  # one column, which still beats a separator that could not be parsed at all
-    return alike, sum(all(is_number(cell) for cell in record.cells[1:] if cell) for record in records)
+    if 2 * alike < len(records) or alike < min(2, len(records)):
+        return 0, int(bool(records))  # one column, which still beats a separator that could not be parsed at all
+    return alike, sum(is_number(cell) for record in records for cell in record.cells) * 10 // sum(
+        len(r.cells) for r in records
+    )
 
 
-def _split_header(records: list[_Record]) -> tuple[_Record, list[_Record]]:
+def _header_position(records: list[_Record], known_column: str) -> int:
     """Skips titles and comments, whose cells do not line up with the table's."""
+    for k, record in enumerate(records):
+        if known_column and known_column in map(str.lower, record.cells):
+            return k
     filled = [sum(map(bool, record.cells)) for record in records]
     usual = Counter(reversed(filled)).most_common(1)[0][0]
 
     def is_title(k: int) -> bool:
         cells, below = records[k].cells, records[k + 1].cells
-        if all(is_number(cell) for cell in below[1:] if cell) and len(below) > 1 and any(below[1:]):
+        if all(is_number(cell) for cell in below[1:] if cell) and any(below[1:]):
             return False  # the numbers start on the next line
-        return filled[k] < usual or len(cells) > len(below) or cells[0].startswith("#")
+        if filled[k] >= usual - 1 and _looks_like_data(below, records[k + 2 :]):
+            return False
+        return (
+            filled[k] < usual or filled[k] == 1 < filled[k + 1] or len(cells) > len(below) or cells[0].startswith("#")
+        )
 
-    first = sum(1 for _ in itertools.takewhile(is_title, range(len(records) - 1)))
-    return records[first], records[first + 1 :]
+    return sum(1 for _ in itertools.takewhile(is_title, range(len(records) - 1)))
+
+
+def _looks_like_data(cells: list[str], later: list[_Record]) -> bool:
+    """Names are not numbers, and do not come again in their own column."""
+    return any(
+        cell and (is_number(cell) or any(r.cells[j : j + 1] == [cell] for r in later))
+        for j, cell in enumerate(cells)
+        if j
+    )
 
 
 def _decimal_mark(path: Path, body: list[_Record], separator: str) -> str:
@@ -125,4 +188,13 @@ def _decimal_mark(path: Path, body: list[_Record], separator: str) -> str:
             f"{path}, line {marked[0][1]}: the mark in {marked[0][0]!r} may be decimal or may group thousands. "
             "Name the decimal mark with --decimal, or save the file without thousands separators."
         )
-    return "," if commas else "."
+    if (
+        commas
+        and (grouped := [point for point in points if _GROUPED.fullmatch(point[0])])
+        and len(grouped) == len(points)
+    ):
+        raise InputError(
+            f"{path}, line {grouped[0][1]}: beside decimal commas, the point in {grouped[0][0]!r} may group thousands. "
+            "Save the file without thousands separators."
+        )
+    return "," if len(commas) > len(points) else "."

@@ -1,6 +1,5 @@
 """Edge lists and labelled matrices, as CSV."""
 
-import difflib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io._delimited import escape, read_delimited, unescape
+from tttscl_jax.io._delimited import Layout, escape, parse_delimited, read_delimited, read_text, unescape
+from tttscl_jax.io._graph_text import is_tetrad, tetrad_edges, tetrad_name
+from tttscl_jax.io._names import Names
 from tttscl_jax.runtime._errors import InputError
 
 
@@ -44,23 +45,21 @@ def read_matrix(path: Path) -> pd.DataFrame:
     return values.set_axis(labels, axis=0).loc[names].astype(float)
 
 
-def read_edges(path: Path, names: Sequence[Any]) -> np.ndarray:
-    """The adjacency matrix, over `names`, of a list with the columns cause and effect."""
-    edges, position = read_delimited(path, as_text=True), {str(name): i for i, name in enumerate(names)}
-    edges.columns = edges.columns.str.lower()
-    if any(list(edges.columns).count(column) != 1 for column in ("cause", "effect")):
-        raise InputError(f"{path} needs a header with the columns cause and effect, then an edge per line.")
-
-    def find(cell: str, line: int) -> int:
-        name = unescape(cell.strip())
-        if name not in position:
-            nearest = difflib.get_close_matches(name, position, 1, 0)[0]
-            raise InputError(f"{path}, line {line}: no variable is named {name!r}. The nearest is {nearest!r}.")
-        return position[name]
-
-    adjacency = np.zeros((len(names), len(names)), bool)
-    for line, cause, effect in edges[["cause", "effect"]].fillna("").itertuples():
-        if cause == effect != "":
+def read_edges(path: Path, names: Sequence[Any] | Names) -> np.ndarray:
+    """The adjacency matrix of Tetrad's graph text, or of a list with the columns cause and effect."""
+    names, text = names if isinstance(names, Names) else Names(names), read_text(path)
+    if is_tetrad(text):
+        edges = [(line, *(tetrad_name(word, names) for word in edge)) for line, *edge in tetrad_edges(text, path)]
+    else:
+        cells = parse_delimited(text, path, Layout(), as_text=True, known_column="cause").rename(columns=str.lower)
+        if any(list(cells.columns).count(column) != 1 for column in ("cause", "effect")):
+            raise InputError(f"{path} needs a header with the columns cause and effect, then an edge per line.")
+        edges = list(cells[["cause", "effect"]].fillna("").map(lambda cell: unescape(cell.strip())).itertuples())
+    adjacency = np.zeros((len(names.present),) * 2, bool)
+    for line, cause, effect in edges:
+        i, j = (names.find(name, f"{path}, line {line}") for name in (cause, effect))
+        if cause == effect:
             raise InputError(f"{path}, line {line}: {cause!r} cannot be its own cause. Remove the line.")
-        adjacency[find(cause, line), find(effect, line)] = True
+        if i is not None and j is not None:
+            adjacency[i, j] = True
     return adjacency

@@ -13,14 +13,16 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import expit, logit
 
+from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.models._avici import AVICI, SIZES, Execution, Size, activation_bytes, training_flops
-from tttscl_jax.models._pairs import PAIR_STATISTICS, pair_statistics
+from tttscl_jax.models._pairs import PAIR_STATISTICS, intervention_statistics, pair_statistics
 from tttscl_jax.runtime._job import Job
 from tttscl_jax.runtime._mesh import chunked_map, device_memory, platform, replicate, sharded_map
 from tttscl_jax.scoring import SIM, Stats, sample
 from tttscl_jax.scoring._families import fit_graphs
-from tttscl_jax.scoring._sim import take, with_unit_noise
+from tttscl_jax.scoring._score import take
+from tttscl_jax.scoring._sim import with_unit_noise
 from tttscl_jax.search._findings import Findings
 from tttscl_jax.search._seeds import host_rng
 from tttscl_jax.simulation._forward import standardize
@@ -29,6 +31,7 @@ from tttscl_jax.training._losses import edge_loss
 
 _ROWS = 200  # per synthetic data set, as AVICI was published
 _ATTENDED_ROWS = 16  # beside statistics of all the rows, the tiny transformer reads just these
+_REGIME_ROWS = 2048
 _SUBSAMPLES = 32  # of the user's table, over which the network's answer is averaged
 _MEASUREMENT_ERROR = 0.7  # the most, in standard deviations
 _HIDDEN_LOADING = 0.25  # of a hidden common cause, on half the variables
@@ -39,11 +42,19 @@ _CPU_FLOPS_PER_CORE = 4e10  # only for a first estimate, which the training loop
 
 
 class Corpus(NamedTuple):
-    """The training set. Each field has one entry per kept graph."""
+    """The training set. Each field has one entry per graph."""
 
     graphs: Any
-    log_weights: Any
+    log_weights: Any  # None if all are equally likely
     source: Any  # a SIM to sample from, or a fixed table
+
+
+class Lessons(NamedTuple):
+    """Everything that the objective draws on."""
+
+    corpus: Corpus
+    prior: Any  # the log-odds that a paired network corrects
+    regimes: Any = None  # rows of the user's interventions, to repeat in the synthetic data
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +65,8 @@ class Network:
     execution: Execution
     is_paired: bool
     rows: int
+    levels: tuple[int, ...] = ()  # of each variable, if any is categorical
+    is_interventional: bool = False
 
     @property
     def attended_rows(self) -> int:
@@ -67,21 +80,40 @@ class Network:
         )
 
     def build(self, key: PRNGKeyArray) -> AVICI:
-        return AVICI(self.size, self.execution, PAIR_STATISTICS * self.is_paired, rngs=nnx.Rngs(key))
+        features = (PAIR_STATISTICS + 2 * self.is_interventional) * self.is_paired
+        return AVICI(self.size, self.execution, features, max(self.levels, default=0), rngs=nnx.Rngs(key))
 
-    def logits(self, parameters: Any, x: Float[Array, "n d"], prior: Any, key: PRNGKeyArray | None = None) -> Array:
+    def logits(
+        self, parameters: Any, x: Float[Array, "n d"], prior: Any, flags: Any = None, key: PRNGKeyArray | None = None
+    ) -> Array:
         """With `is_paired`, the network's output is a correction to `prior`, the search's log-odds."""
         model = nnx.merge(nnx.graphdef(nnx.eval_shape(lambda: self.build(jax.random.key(0)))), parameters)
-        values = standardize(x)[: self.attended_rows]
-        cells = jnp.stack([values, jnp.zeros_like(values)], -1)
-        return prior + model(cells, pair_statistics(x), key) if self.is_paired else model(cells, None, key)
+        cells = jnp.stack([standardize(x), jnp.zeros_like(x) if flags is None else flags], -1)
+        if self.levels:
+            is_categorical = np.array(self.levels) > 0
+            classes = jax.nn.one_hot(x.astype(int), max(self.levels)) * is_categorical[:, None]
+            cells = jnp.concatenate([cells.at[..., 0].multiply(~is_categorical), classes], -1)
+        if not self.is_paired:
+            return model(cells, None, key)
+        pairs = pair_statistics(x)
+        if flags is not None:
+            pairs = jnp.concatenate([pairs, intervention_statistics(x, flags)], -1)
+        return prior + model(cells[: self.attended_rows], pairs, key)
 
-    def __call__(self, parameters: Any, data: tuple[Corpus, Any], key: Array) -> tuple[Array, Array]:
+    def __call__(self, parameters: Any, lessons: Lessons, key: Array) -> tuple[Array, Array]:
         """The training objective, on one data set drawn from the corpus."""
-        (corpus, prior), (graph_key, table_key, error_key, dropout_key) = data, jax.random.split(key, 4)
-        graph, _, source = take(corpus, jax.random.categorical(graph_key, corpus.log_weights))
-        x = _mismeasure(error_key, sample(table_key, source, self.rows)) if isinstance(source, SIM) else source
-        return edge_loss(self.logits(parameters, x, prior, dropout_key), graph)
+        (corpus, prior, regimes), (graph_key, table_key, error_key, dropout_key) = lessons, jax.random.split(key, 4)
+        if corpus.log_weights is None:
+            graph, _, x = take(corpus, jax.random.randint(graph_key, (), 0, len(corpus.graphs)))
+        else:
+            graph, _, x = take(corpus, jax.random.categorical(graph_key, corpus.log_weights))
+        if isinstance(x, SIM):
+            if regimes is not None:
+                regimes = jax.random.choice(jax.random.fold_in(table_key, 1), regimes, (self.rows,))
+            exact = sample(table_key, x, self.rows, interventions=regimes)
+            x = jnp.where(np.array(self.levels or 0) > 0, exact, _mismeasure(error_key, exact))
+        flags = None if regimes is None else ~jnp.isnan(regimes[: self.rows])
+        return edge_loss(self.logits(parameters, x, prior, flags, dropout_key), graph)
 
 
 def plan(mesh: Mesh, settings: Settings, rows: int, variables: int) -> tuple[Network, Schedule]:
@@ -112,22 +144,21 @@ def announce_cost(job: Job, settings: Settings, rows: int, variables: int) -> No
         )
 
 
-def learn(
-    job: Job, key: PRNGKeyArray, settings: Settings, findings: Findings, stats: Stats, x: np.ndarray
-) -> np.ndarray:
-    """Edge probabilities for the table `x`, from a network trained on the findings' graphs."""
+def learn(job: Job, key: PRNGKeyArray, settings: Settings, findings: Findings, stats: Stats, data: Data) -> np.ndarray:
+    """Edge probabilities for the table, from a network trained on the findings' graphs."""
     synthesis_key, training_key = jax.random.split(key)
     with job.stage("synthesis"):
-        corpus = synthesize(job.mesh, synthesis_key, settings, findings, stats, len(x))
-    return train_and_predict(job, training_key, settings, corpus, findings.ensemble, x)
+        corpus = synthesize(job.mesh, synthesis_key, settings, findings, stats, data)
+    return train_and_predict(job, training_key, settings, corpus, findings.ensemble, data)
 
 
 def synthesize(
-    mesh: Mesh, key: PRNGKeyArray, settings: Settings, findings: Findings, stats: Stats, rows: int
+    mesh: Mesh, key: PRNGKeyArray, settings: Settings, findings: Findings, stats: Stats, data: Data
 ) -> Corpus:
     source: Any = fit_graphs(mesh, stats, findings.graphs)
     if settings.synthesis == "paper":
-        source = _fixed_tables(jax.random.split(key, len(findings.graphs)), source, min(rows, _ROWS))
+        rows = min(len(data.x), _ROWS)
+        source = _fixed_tables(jax.random.split(key, len(findings.graphs)), source, rows, data.regimes(rows))
     corpus = jax.device_get(Corpus(findings.graphs, np.log(findings.weights), source))
     # Padding to K, with graphs that are never drawn, lets every table of a shape share one compiled program.
     padded = take(corpus, np.arange(settings.kept_graphs) % len(findings.graphs))
@@ -136,20 +167,22 @@ def synthesize(
 
 
 def train_and_predict(
-    job: Job, key: PRNGKeyArray, settings: Settings, corpus: Corpus, ensemble: np.ndarray, x: np.ndarray
+    job: Job, key: PRNGKeyArray, settings: Settings, corpus: Corpus, ensemble: np.ndarray, data: Data
 ) -> np.ndarray:
     init_key, train_key, rows_key = jax.random.split(key, 3)
-    network, schedule = plan(job.mesh, settings, *x.shape)
+    network, schedule = plan(job.mesh, settings, *data.x.shape)
+    network = dataclasses.replace(network, levels=data.levels, is_interventional=data.intervened is not None)
     frequency = np.tensordot(np.exp(corpus.log_weights), corpus.graphs, 1)
     prior = logit(np.clip(frequency, _RAREST, 1 - _RAREST)).astype(np.float32)
     with job.stage("training"):
-        data = replicate((corpus, prior), job.mesh)
-        state = train(job, train_key, network, init_parameters(network, init_key), data, schedule)
+        lessons = replicate(Lessons(corpus, prior, data.regimes(_REGIME_ROWS)), job.mesh)
+        state = train(job, train_key, network, init_parameters(network, init_key), lessons, schedule)
     with job.stage("prediction"):
         rng = host_rng(rows_key)
-        tables = np.stack([x[rng.choice(len(x), network.rows, replace=False)] for _ in range(_SUBSAMPLES)])
+        rows = np.stack([rng.choice(len(data.x), network.rows, replace=False) for _ in range(_SUBSAMPLES)])
+        tables, flags = take((data.x, data.intervened), rows)
         logits = np.asarray(
-            predict(job.mesh, network, schedule.examples_at_once, state.parameters, tables, prior), float
+            predict(job.mesh, network, schedule.examples_at_once, state.parameters, tables, prior, flags), float
         )
     if not np.isfinite(logits).all():
         raise FloatingPointError("Training diverged. Try another seed, precision float32, or no network.")
@@ -171,10 +204,13 @@ def init_parameters(network: Network, key: Array) -> Any:
 
 
 @functools.partial(jax.jit, static_argnames=("mesh", "network", "at_once"))
-def predict(mesh: Mesh, network: Network, at_once: int | None, parameters: Any, tables: Array, prior: Any) -> Array:
-    return sharded_map(
-        lambda shared, x: network.logits(shared[0], x, shared[1]), (parameters, prior), tables, mesh, at_once
-    )
+def predict(
+    mesh: Mesh, network: Network, at_once: int | None, parameters: Any, tables: Array, prior: Any, flags: Any = None
+) -> Array:
+    def one(shared: tuple, table: tuple) -> Array:
+        return network.logits(shared[0], table[0], shared[1], table[1])
+
+    return sharded_map(one, (parameters, prior), (tables, flags), mesh, at_once)
 
 
 def _mismeasure(key: PRNGKeyArray, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
@@ -188,5 +224,7 @@ def _mismeasure(key: PRNGKeyArray, x: Float[Array, "n d"]) -> Float[Array, "n d"
 
 
 @functools.partial(jax.jit, static_argnames="rows")
-def _fixed_tables(keys: Array, sims: SIM, rows: int) -> Array:
-    return chunked_map(lambda item: sample(item[0], with_unit_noise(item[1]), rows), (keys, sims), 256)
+def _fixed_tables(keys: Array, sims: SIM, rows: int, regimes: Any) -> Array:
+    return chunked_map(
+        lambda item: sample(item[0], with_unit_noise(item[1]), rows, interventions=regimes), (keys, sims), 256
+    )

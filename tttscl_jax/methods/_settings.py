@@ -1,12 +1,10 @@
 """TTT-SCL's settings, and the presets over them."""
 
 import dataclasses
-import difflib
 from typing import Any
 
 from tttscl_jax.models._avici import SIZES
-from tttscl_jax.runtime._errors import InputError
-from tttscl_jax.runtime._settings import MAX_SEED, Validated, require_choice, setting
+from tttscl_jax.runtime._settings import MAX_SEED, Validated, require_choice, require_known, setting
 from tttscl_jax.scoring._stats import MECHANISMS, NOISES
 from tttscl_jax.search._seeds import SEED_GRAPHS
 
@@ -75,9 +73,5 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def resolve(preset: str, **changes: Any) -> Settings:
     require_choice("preset", preset, PRESETS)
-    names = [field.name for field in dataclasses.fields(Settings)]
-    for name in changes.keys() - names:
-        raise InputError(
-            f"There is no setting {name!r}. The nearest is {difflib.get_close_matches(name, names, 1, 0)[0]!r}."
-        )
+    require_known(Settings, changes)
     return Settings(**PRESETS[preset] | changes)

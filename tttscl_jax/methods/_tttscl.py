@@ -5,18 +5,25 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from tttscl_jax import scoring
-from tttscl_jax.graphs import Constraints
+from tttscl_jax.graphs import Constraints, decode_dag
+from tttscl_jax.graphs._decode import greedy_dag
 from tttscl_jax.methods import _network
 from tttscl_jax.methods._budget import check_memory
+from tttscl_jax.methods._data import Data
+from tttscl_jax.methods._imputation import impute
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.runtime._job import Job
+from tttscl_jax.scoring._families import fit_graphs
+from tttscl_jax.scoring._score import take
 from tttscl_jax.search._edge_search import EdgeTarget, edge_search
 from tttscl_jax.search._findings import Findings
 from tttscl_jax.search._order_search import OrderSettings, order_search
-from tttscl_jax.search._seeds import seed_graph
+from tttscl_jax.search._seeds import host_rng, seed_graph
+
+_SYNTHETIC_ROWS = 1000
 
 
 class Evidence(NamedTuple):
@@ -24,7 +31,7 @@ class Evidence(NamedTuple):
 
     findings: Findings
     stats: scoring.Stats
-    x: np.ndarray
+    data: Data
 
 
 Learner = Callable[[Job, PRNGKeyArray, Settings, Evidence], np.ndarray]
@@ -37,29 +44,48 @@ LEARNERS: dict[str, Learner] = {
 }
 
 
-def tttscl(
-    job: Job, x: Float[np.ndarray, "n d"], settings: Settings, constraints: Constraints
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The edge probabilities after each stage, and the search's diagnostics, for a standardised table."""
-    check_memory(job.mesh, settings, *x.shape)
+class Outcome(NamedTuple):
+    stages: dict[str, np.ndarray]  # the edge probabilities after each. The last is the answer
+    dag: np.ndarray
+    diagnostics: dict[str, Any]
+    training_curve: list[dict[str, float]]
+    sim: scoring.SIM  # of the DAG
+    synthetic: np.ndarray  # a table drawn from it
+
+
+def tttscl(job: Job, data: Data, settings: Settings, constraints: Constraints) -> Outcome:
+    check_memory(job.mesh, settings, data)
     if settings.network:
-        _network.announce_cost(job, settings, *x.shape)
+        _network.announce_cost(job, settings, *data.x.shape)
     search_key, learner_key = jax.random.split(jax.random.key(settings.seed))
-    seed, evidence = search(job, search_key, x, settings, constraints)
+    seed, evidence = search(job, search_key, data, settings, constraints)
     stages = {"seed": seed}
     for name, learner in LEARNERS.items():
         if settings.network or name != "network":
-            stages[name] = constraints.impose(learner(job, learner_key, settings, evidence))
-    return stages, evidence.findings.diagnostics
+            stages[name] = answer = constraints.impose(learner(job, learner_key, settings, evidence))
+    dag = decode_dag(answer, constraints.required)
+    with job.stage("model"):
+        # An average over graphs can give a variable more parents than any one of them may.
+        dag = greedy_dag(dag * (answer + constraints.required), settings.max_parents)
+        sim = take(jax.device_get(fit_graphs(job.mesh, evidence.stats, dag[None])), 0)
+        synthetic = _sample(learner_key, sim, _SYNTHETIC_ROWS, interventions=evidence.data.regimes(_SYNTHETIC_ROWS))
+    return Outcome(
+        stages, dag, evidence.findings.diagnostics, job.curves.get("training", []), sim, np.asarray(synthetic)
+    )
+
+
+_sample = jax.jit(scoring.sample, static_argnames="rows")
 
 
 def search(
-    job: Job, key: PRNGKeyArray, x: Float[np.ndarray, "n d"], settings: Settings, constraints: Constraints
+    job: Job, key: PRNGKeyArray, data: Data, settings: Settings, constraints: Constraints
 ) -> tuple[np.ndarray, Evidence]:
     """The seed graph, and what the chains found from it."""
     s, (seed_key, chain_key) = settings, jax.random.split(key)
     with job.stage("statistics"):
-        stats = jax.block_until_ready(scoring.prepare(x, s.mechanism, s.noise, s.max_parents, penalize=s.penalize))
+        weights, data = data.weights(), data._replace(x=impute(host_rng(key), data.x, data.levels))
+        options = {"weights": weights, "levels": data.levels or None, "penalize": s.penalize}
+        stats = jax.block_until_ready(scoring.prepare(data.x, s.mechanism, s.noise, s.max_parents, **options))
     with job.stage("seed"):
         seed = seed_graph(job, seed_key, s.seed_graph, stats, constraints)
     if s.kernel == "order":
@@ -76,4 +102,4 @@ def search(
             "The chains disagree (R-hat {r_hat:.2f}; an edge's frequency differs by up to {edge_disagreement:.2f}), "
             "so the probabilities may change from run to run. Raise sweeps or chains.".format(**findings.diagnostics)
         )
-    return seed, Evidence(findings, stats, x)
+    return seed, Evidence(findings, stats, data)

@@ -101,11 +101,13 @@ class AVICI(nnx.Module):
     With `pair_features`, it also reads that many features of each ordered pair, and starts at zero output.
     """
 
-    def __init__(self, size: Size, execution: Execution, pair_features: int = 0, *, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, size: Size, execution: Execution, pair_features: int = 0, levels: int = 0, *, rngs: nnx.Rngs
+    ) -> None:
         self.size, self.execution = size, execution
         # With no bias, the first LayerNorm passes only a value's sign, and data alone teaches slowly.
         bias_init = nnx.initializers.zeros if pair_features else nnx.initializers.normal(1.0)
-        self.embed = nnx.Linear(2, size.width, bias_init=bias_init, rngs=rngs)
+        self.embed = nnx.Linear(2 + levels, size.width, bias_init=bias_init, rngs=rngs)
 
         @nnx.vmap
         def stack(key: Array) -> Block:
@@ -121,9 +123,9 @@ class AVICI(nnx.Module):
         )
 
     def __call__(
-        self, x: Float[Array, "n d 2"], pairs: Float[Array, "d d f"] | None = None, key: PRNGKeyArray | None = None
+        self, x: Float[Array, "n d c"], pairs: Float[Array, "d d f"] | None = None, key: PRNGKeyArray | None = None
     ) -> Float[Array, "d d"]:
-        """`x` holds each cell's value and intervention flag. A key turns dropout on."""
+        """`x` holds each cell's value, intervention flag and one-hot category. A key turns dropout on."""
         structure, stacked = nnx.split((self.over_variables, self.over_rows))
 
         def both_ways(z: Array, layer: tuple) -> tuple[Array, None]:

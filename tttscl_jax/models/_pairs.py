@@ -8,7 +8,7 @@ import functools
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from tttscl_jax.scoring._features import squash
 from tttscl_jax.scoring._linalg import dot, whitener
@@ -47,6 +47,13 @@ def pair_statistics(x: Float[Array, "n d"]) -> Float[Array, "d d f"]:
     strength = jnp.log1p(n**0.5 * jnp.arctanh(jnp.minimum(strength, 0.9999))) - 1
     own = jnp.broadcast_to(_shape(z)[:, None], (d, d, 3))
     return jnp.concatenate([strength, _shape(residuals), own], -1) * (1 - jnp.eye(d))[..., None]
+
+
+def intervention_statistics(x: Float[Array, "n d"], flags: Bool[Array, "n d"]) -> Float[Array, "d d 2"]:
+    """How far setting each cause moves each effect's mean, and its spread."""
+    z, targeted = standardize(x), standardize(flags.astype(float))
+    shifts = jnp.stack([dot(targeted.T, z), dot(targeted.T, standardize(jnp.abs(z)))], -1)
+    return jnp.log1p(jnp.abs(shifts) / len(x) ** 0.5) * (1 - jnp.eye(x.shape[1]))[..., None]
 
 
 def _polynomials(t: Float[Array, "d n"]) -> Float[Array, "d degree n"]:

@@ -1,6 +1,5 @@
 """A folder of Orbax checkpoints, one subfolder per loop, with a manifest that says whose they are."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,7 @@ import orbax.checkpoint as ocp
 from jax.experimental import multihost_utils
 
 from tttscl_jax.runtime._errors import InputError
-
-FORMAT_VERSION = 1
-_MANIFEST = "manifest.json"
+from tttscl_jax.runtime._manifest import MANIFEST, claim, read_identity, require_same
 
 
 class Checkpoints:
@@ -23,13 +20,13 @@ class Checkpoints:
     def __init__(self, directory: Path, identity: dict[str, Any]) -> None:
         self.directory = directory.resolve()
         self._managers: dict[str, ocp.CheckpointManager] = {}
-        is_new = not (self.directory / _MANIFEST).exists()
+        is_new = not (self.directory / MANIFEST).exists()
         if jax.process_count() > 1:
             multihost_utils.sync_global_devices("looked for the manifest")
         if not is_new:
-            _require_same(self.directory, read_identity(self.directory), identity)
+            require_same(self.directory, read_identity(self.directory), identity)
         elif jax.process_index() == 0:
-            _claim(self.directory, identity)
+            claim(self.directory, identity)
 
     def save(self, loop: str, step: int, state: Any) -> None:
         """Orbax drops the previous checkpoint only once this one is complete. Raises OSError on failure."""
@@ -65,41 +62,3 @@ class Checkpoints:
             )
             self._managers[loop] = ocp.CheckpointManager(self.directory / loop, options=options)
         return self._managers[loop]
-
-
-def read_identity(directory: Path) -> dict[str, Any]:
-    try:
-        manifest = json.loads((directory / _MANIFEST).read_text(encoding="utf-8"))
-        version, identity = manifest["format_version"], manifest["identity"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{directory} holds no readable tttscl checkpoint. Check checkpoint_dir.") from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"{directory} has checkpoint format {version}. Upgrade tttscl_jax to open it.")
-    return identity
-
-
-def _claim(directory: Path, identity: dict[str, Any]) -> None:
-    draft = directory / f"{_MANIFEST}.tmp"
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        # Orbax deletes old steps, which must never be someone else's folders.
-        if any(path.name.isdigit() for path in directory.glob("*/*")):
-            raise InputError(f"checkpoint_dir {directory} holds another program's files. Choose a new folder.")
-        draft.write_text(json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=2))
-        draft.replace(directory / _MANIFEST)
-    except OSError as error:
-        raise InputError(f"Cannot write to checkpoint_dir {directory}: {error.strerror}.") from error
-
-
-def _require_same(directory: Path, saved: dict[str, Any], identity: dict[str, Any]) -> None:
-    # Only saved keys count, so a setting that a later release adds does not orphan the checkpoint.
-    differences = [
-        f"{key} (saved {saved[key]!r:.60}, now {identity.get(key)!r:.60})"
-        for key in saved
-        if saved[key] != identity.get(key)
-    ]
-    if differences:
-        raise InputError(
-            f"The checkpoint in {directory} was made with different {'; '.join(differences)}. "
-            "Repeat the original command, or choose a new checkpoint_dir."
-        )

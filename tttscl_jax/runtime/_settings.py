@@ -1,6 +1,7 @@
 """Settings are declared once, as dataclass fields. Validation and flags derive from the declaration."""
 
 import dataclasses
+import difflib
 import math
 import numbers
 from collections.abc import Collection
@@ -28,6 +29,13 @@ def setting(
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def require_known(settings: type, given: Collection[str]) -> None:
+    names = [field.name for field in dataclasses.fields(settings)]
+    for name in set(given) - set(names):
+        nearest = difflib.get_close_matches(name, names, 1, 0)[0]
+        raise InputError(f"There is no setting {name!r}. The nearest is {nearest!r}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

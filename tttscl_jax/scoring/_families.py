@@ -1,6 +1,7 @@
 """Scores and fits any number of families (a child with its parents) through one compiled program."""
 
 import functools
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,8 +10,8 @@ from jaxtyping import Array, Bool, Int
 
 from tttscl_jax.graphs import topological_order
 from tttscl_jax.runtime._mesh import chunk_size, sharded_map
-from tttscl_jax.scoring._score import Mechanism, score_and_fit
-from tttscl_jax.scoring._sim import SIM, take
+from tttscl_jax.scoring._score import Mechanism, score_and_fit, take
+from tttscl_jax.scoring._sim import SIM
 from tttscl_jax.scoring._stats import Stats
 
 _MIN_BATCH, _MAX_BATCH = 16, 2048  # per device; the last batch is padded, so a huge one is mostly waste
@@ -26,10 +27,17 @@ def fit_families(
     """`score_and_fit` for each family, sharded over the mesh, with the results on the host."""
     batch = mesh.size * int(np.clip(chunk_size(mesh, 1200 * stats.features.shape[-1]), _MIN_BATCH, _MAX_BATCH))
     families = views.astype(np.int32), children.astype(np.int32), parents
-    batches = np.resize(np.arange(len(children)), (-(-len(children) // batch), batch))
-    # Waiting for each batch keeps the devices' collectives in step.
-    results = [jax.device_get(fit_batch(mesh, stats, take(families, index))) for index in batches]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(children)], *results)
+    kinds = np.asarray(
+        stats.encoder.categories.count > 0 if stats.encoder.categories else np.zeros(parents.shape[1], bool)
+    )
+    groups, results = [np.flatnonzero(kinds[children] == kind) for kind in (False, True)], []
+    for is_categorical, group in enumerate(groups):
+        for index in np.split(group, range(batch, len(group), batch)) if group.size else ():
+            fitted = fit_batch(mesh, stats, take(families, np.resize(index, batch)), bool(is_categorical))
+            # Waiting for each batch keeps the devices' collectives in step.
+            results.append(take(jax.device_get(fitted), slice(len(index))))
+    place = np.argsort(np.concatenate(groups))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[place], *results)
 
 
 def fit_graphs(mesh: Mesh, stats: Stats, graphs: Bool[np.ndarray, "k d d"]) -> SIM:
@@ -46,8 +54,10 @@ def fit_graphs(mesh: Mesh, stats: Stats, graphs: Bool[np.ndarray, "k d d"]) -> S
 
 
 @functools.partial(jax.jit, static_argnames="mesh")
-def fit_batch(mesh: Mesh, stats: Stats, families: tuple) -> tuple[Array, Mechanism]:
-    return sharded_map(lambda stats, family: score_and_fit(stats, *family), stats, families, mesh)
+def fit_batch(mesh: Mesh, stats: Stats, families: tuple, is_categorical: Any = False) -> tuple[Array, Mechanism]:
+    return sharded_map(
+        lambda both, family: score_and_fit(both[0], *family, both[1]), (stats, is_categorical), families, mesh
+    )
 
 
 _orders = jax.jit(jax.vmap(topological_order))

@@ -1,4 +1,4 @@
-"""Each variable's block of features: its value, then smooth curves of it.
+"""Each variable's block of features: its value, then smooth curves of it; or the contrasts between its categories.
 
 A variable has one block per *view*. View 0 is the standardised value; view 1, if any, is its warp.
 """
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from tttscl_jax.scoring._linalg import dot, whitener
 from tttscl_jax.scoring._warp import Warp, apply_warp, fit_warp, invert_warp
 
 CURVES = 5
@@ -26,6 +27,11 @@ class Basis(NamedTuple):
     slopes: Array
 
 
+class Categories(NamedTuple):
+    count: Array  # zero for a continuous variable
+    contrasts: Array  # [block, levels]: orthonormal over the rows
+
+
 class Encoder(NamedTuple):
     """Maps one variable to its features. The parts that the model does not use are None."""
 
@@ -33,6 +39,7 @@ class Encoder(NamedTuple):
     scale: Array
     warp: Warp | None
     basis: Basis | None
+    categories: Categories | None = None
 
 
 def squash(z: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -52,12 +59,27 @@ def fit_encoder(x: Float[Array, " n"], sample: Float[Array, " m"], *, curved: bo
     return encoder
 
 
+def fit_categories(x: Float[Array, " n"], count: Array, levels: int, block: int) -> Categories:
+    """The first contrast is the code itself, so that ordered categories can act through one slope."""
+    codes = jnp.arange(levels)
+    shares = jnp.zeros(levels).at[jnp.clip(x.astype(int), 0, levels - 1)].add(1) / len(x)
+    basis = jnp.concatenate([jnp.ones((1, levels)), codes[None], jnp.eye(levels)[1:-1]]) * (codes < count)[:, None]
+    factor, _ = whitener(dot(basis * shares, basis.T) + 1e-6 * jnp.eye(levels))
+    return Categories(count, jnp.pad(dot(factor, basis)[1:], ((0, block + 1 - levels), (0, 0))))
+
+
 def encode(encoder: Encoder, x: Float[Array, " n"]) -> tuple[Float[Array, "v b n"], Float[Array, "v n"]]:
     """The features in each view, and the log-Jacobian from the user's units to each view."""
     z, log_slopes = _views(encoder, x)
-    if encoder.basis is None:
-        return z[:, None], log_slopes
-    return jnp.concatenate([z[:, None], jax.vmap(_curves)(encoder.basis, z)], 1), log_slopes
+    features = z[:, None]
+    if encoder.basis is not None:
+        features = jnp.concatenate([features, jax.vmap(_curves)(encoder.basis, z)], 1)
+    if encoder.categories is None:
+        return features, log_slopes
+    count, contrasts = encoder.categories
+    features = jnp.pad(features, ((0, 0), (0, len(contrasts) - features.shape[1]), (0, 0)))
+    coded = jnp.take(contrasts, x.astype(int), 1, mode="clip")
+    return jnp.where(count > 0, coded, features), jnp.where(count > 0, 0, log_slopes)
 
 
 def decode(encoder: Encoder, view: Array, z: Float[Array, " n"]) -> Float[Array, " n"]:

@@ -7,6 +7,7 @@ nonlinear one averages that with the marginal likelihoods of ridge regressions o
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,14 +22,14 @@ RIDGES = (10.0, 0.3, 0.01)  # the noise's variance over a curve coefficient's pr
 
 
 def gram_score(
-    stats: Stats, gram: Gram, view: Array, child: Array, parents: list[Array], size: Int[Array, ""]
+    stats: Stats, gram: Gram, view: Array, child: Array, parents: list[Array], size: Int[Array, ""], feature: Any = 0
 ) -> Float[Array, ""]:
-    """The score of the set that holds the first `size` of `parents`."""
+    """How well the first `size` of `parents` explain the child's value, or another `feature` of it."""
     block, pattern = stats.features.shape[2], pattern_of(stats, child)
 
     def straight() -> Array:
         # Scalars, so that under vmap every operation runs along the batch.
-        index = [variable * block for variable in (*parents, child)]
+        index = [*(parent * block for parent in parents), child * block + feature]
         entry = functools.partial(covariances, stats, gram, view, child)
         rows = [[entry(a, b) for b in index[: k + 1]] for k, a in enumerate(index)]
         for k in range(len(parents)):
@@ -40,7 +41,7 @@ def gram_score(
 
     def curved(ridge: Array) -> tuple[Array, Array]:
         keep = jnp.append(jnp.repeat(jnp.arange(len(parents)) < size, block), True)
-        matrix = _submatrix(stats, gram, view, child, jnp.stack(parents), block)
+        matrix = _submatrix(stats, gram, view, child, jnp.stack(parents), block, feature)
         matrix, occam = jnp.where(keep & keep[:, None], matrix, 0), jnp.zeros(())
         for _ in parents:
             matrix, extra = eliminate(matrix, ridge)
@@ -91,10 +92,12 @@ def covariances(stats: Stats, gram: Gram, view: Array, child: Array, rows: Array
     return gram.covariance.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _submatrix(stats: Stats, gram: Gram, view: Array, child: Array, parents: Array, features: int) -> Array:
+def _submatrix(
+    stats: Stats, gram: Gram, view: Array, child: Array, parents: Array, features: int, target: Any = 0
+) -> Array:
     """The covariance of each parent's first features, and of the child's value, which comes last."""
     block = stats.features.shape[2]
-    index = jnp.append((parents[:, None] * block + jnp.arange(features)).ravel(), child * block)
+    index = jnp.append((parents[:, None] * block + jnp.arange(features)).ravel(), child * block + target)
     return covariances(stats, gram, view, child, index[:, None], index)
 
 

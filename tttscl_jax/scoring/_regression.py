@@ -57,7 +57,7 @@ def hypotheses(
     features, groups = design(model, blocks, used)
     no_spread = jnp.zeros(len(spread_design(blocks, y)))
     fits = [_straight(y, features, used, weights, no_spread)]
-    if model.mechanism != "linear" or model.noise == "adaptive":
+    if model.block > 1 or model.noise == "adaptive":
         fits += _flexible(model, y, blocks, features, groups, weights, fits[0])
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *fits)
     scales, gains = jax.vmap(fit_noise, (0, None))(stacked.residuals, weights)
@@ -143,7 +143,7 @@ def _flexible(
     residuals = ridge.residuals * jnp.exp(-dot(spread, drivers) / 2)
     regression = Regression(ridge.coefficients, spread, mean_scale)
     varying = _Fit(regression, residuals, ridge.log_likelihood, ridge.penalty + spread_penalty)
-    return [varying] if model.mechanism == "linear" else [*curved, varying]
+    return [varying] if model.block == 1 else [*curved, varying]
 
 
 def _ridge(y: Rows, features: Array, gram: Array, weights: Rows, precision: Rows, prior: Array) -> _Ridge:

@@ -1,6 +1,7 @@
 """Local and whole-graph scores: a log-likelihood summed over rows, less a complexity penalty."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,13 +9,21 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
 from tttscl_jax.graphs._bits import first_members
+from tttscl_jax.scoring._classes import Classifier, Parents, classify
 from tttscl_jax.scoring._gram import gram_score, subset_gram_scores
 from tttscl_jax.scoring._regression import Regression, hypotheses
-from tttscl_jax.scoring._stats import Stats, pattern_of
+from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
 
 _WARP_COST = 10.0  # nats: about the BIC of the three or four curves that a warp really uses
 _EXTRAPOLATION = 2.0  # the most that the sample is scaled up; further, its noise passes for edges
 _REACH = 2.0  # how far past the data, in standard deviations, a mechanism may send a value
+
+
+class Continuous(NamedTuple):
+    regression: Regression
+    family: Array  # of the noise
+    scale: Array
+    bounds: Array
 
 
 class Mechanism(NamedTuple):
@@ -23,10 +32,8 @@ class Mechanism(NamedTuple):
     parents: Array
     used: Array
     view: Array
-    regression: Regression
-    family: Array
-    scale: Array
-    bounds: Array
+    continuous: Continuous
+    classifier: Classifier | None
 
 
 def local_score(stats: Stats, child: Int[ArrayLike, ""], parents: Shaped[ArrayLike, " d"]) -> Float[Array, ""]:
@@ -65,29 +72,65 @@ def rescore(
 
 
 def score_and_fit(
-    stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"]
+    stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"], is_categorical: Any = None
 ) -> tuple[Float[Array, ""], Mechanism]:
-    """The local score in one view, from the rows, and the mechanism that comes with it."""
-    parents, used = parent_slots(mask, stats.model.max_parents)
-    y, blocks = stats.features[view, child, 0], stats.features[view, parents] * used[:, None, None]
-    evidence, regressions, scales = hypotheses(stats.model, y, blocks, used, stats.weights[stats.pattern[child]])
-    score = jax.nn.logsumexp(evidence)
-    if stats.sample_gram is not None:
-        # All rows count under the Gaussian model, and the sample says how much the richer one adds.
-        grams = jax.tree.map(lambda *both: jnp.stack(both), stats.gram, stats.sample_gram)
-        everywhere, sampled = jax.vmap(lambda gram: gram_score(stats, gram, view, child, list(parents), used.sum()))(
-            grams
-        )
-        rows, sampled_rows = grams.rows[:, pattern_of(stats, child)]
-        score = everywhere + jnp.minimum(rows / jnp.maximum(sampled_rows, 1), _EXTRAPOLATION) * (score - sampled)
-    score += _offset(stats, view, child)
+    """The local score in one view, from the rows, and the mechanism that comes with it.
 
+    A caller that maps over children of one kind can say which, and spare the other kind's work.
+    """
+    parents, used = parent_slots(mask, stats.model.max_parents)
+    blocks, weights = stats.features[view, parents] * used[:, None, None], stats.weights[stats.pattern[child]]
     is_too_many = mask.sum() > stats.model.max_parents
-    kind, family = jnp.unravel_index(evidence.argmax(), evidence.shape)
-    regression, scale = jax.tree.map(lambda leaf: leaf[kind], regressions), scales[kind, family]
-    bounds = jnp.stack([y.min() - _REACH, y.max() + _REACH])
-    mechanism = Mechanism(parents, used, view, regression, family, jnp.where(is_too_many, jnp.nan, scale), bounds)
-    return jnp.where(is_too_many, -jnp.inf, score), mechanism
+
+    def regress() -> tuple[Array, Continuous]:
+        y = stats.features[view, child, 0]
+        evidence, regressions, scales = hypotheses(stats.model, y, blocks, used, weights)
+        kind, family = jnp.unravel_index(evidence.argmax(), evidence.shape)
+        regression, bounds = take(regressions, kind), jnp.stack([y.min() - _REACH, y.max() + _REACH])
+        scale = jnp.where(is_too_many, jnp.nan, scales[kind, family])
+        return jax.nn.logsumexp(evidence), Continuous(regression, family, scale, bounds)
+
+    if stats.codes is None or stats.encoder.categories is None:
+        (score, continuous), classifier, contrasts = regress(), None, 1
+    else:
+        counts, classes = stats.encoder.categories.count, stats.codes[child]
+        given = Parents(blocks, stats.codes[parents], jnp.where(used, counts[parents], 1))
+        score, continuous, classifier = _either(
+            counts[child] > 0 if is_categorical is None else is_categorical,
+            regress,
+            lambda: classify(stats.model, classes, jnp.maximum(counts[child], 2), given, weights),
+        )
+        contrasts = jnp.maximum(counts[child] - 1, 1)
+    if stats.sample_gram is not None:
+        score = _over_all_rows(stats, view, child, parents, used, contrasts, score)
+    score = jnp.where(is_too_many, -jnp.inf, score + _offset(stats, view, child))
+    return score, Mechanism(parents, used, view, continuous, classifier)
+
+
+def _either(is_categorical: Any, regress: Callable, classify: Callable) -> tuple:
+    """The score and both kinds of fit, of which the one that does not apply is zeros."""
+    no_regression, no_classifier = (jax.tree.map(jnp.zeros_like, jax.eval_shape(f)[1]) for f in (regress, classify))
+
+    def categorical() -> tuple:
+        score, classifier = classify()
+        return score, no_regression, classifier
+
+    return jax.lax.cond(is_categorical, categorical, lambda: (*regress(), no_classifier))
+
+
+def _over_all_rows(
+    stats: Stats, view: Array, child: Array, parents: Array, used: Array, contrasts: Any, score: Array
+) -> Array:
+    """All rows count under the Gaussian model, and the sample's `score` says how much the richer one adds."""
+    features = jnp.arange(max(stats.model.levels - 1, 1))
+
+    def gaussian(gram: Gram) -> Array:
+        each = jax.vmap(lambda f: gram_score(stats, gram, view, child, list(parents), used.sum(), f))(features)
+        return jnp.where(features < contrasts, each, 0).sum()
+
+    grams = jax.tree.map(lambda *both: jnp.stack(both), stats.gram, stats.sample_gram)
+    (everywhere, sampled), (rows, sampled_rows) = jax.vmap(gaussian)(grams), grams.rows[:, pattern_of(stats, child)]
+    return everywhere + jnp.minimum(rows / jnp.maximum(sampled_rows, 1), _EXTRAPOLATION) * (score - sampled)
 
 
 def subset_scores(stats: Stats, child: Array, candidates: Int[Array, " c"]) -> Float[Array, "v s"]:
@@ -114,6 +157,10 @@ def parent_slots(parents: Bool[Array, " d"], slots: int) -> tuple[Int[Array, " k
     """The first parents' indices, and which of the slots hold one."""
     members, size = first_members(parents, slots)
     return jnp.stack(members), jnp.arange(slots) < size
+
+
+def take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
 def _gram_local_score(stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"]) -> Float[Array, ""]:

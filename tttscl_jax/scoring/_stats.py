@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,12 +12,13 @@ from jaxtyping import Array, ArrayLike, Float
 
 from tttscl_jax.runtime._errors import InputError
 from tttscl_jax.runtime._settings import require_choice
-from tttscl_jax.scoring._features import Encoder, encode, fit_encoder
+from tttscl_jax.scoring._features import CURVES, Encoder, encode, fit_categories, fit_encoder
 from tttscl_jax.scoring._linalg import dot
 
 MECHANISMS = ("linear", "nonlinear", "adaptive")
 NOISES = ("gaussian", "fitted", "adaptive")
 SAMPLE_ROWS = 1024
+MAX_LEVELS = 12
 _CHUNK_ROWS = 4096
 
 
@@ -28,10 +30,15 @@ class Model:
     noise: str
     max_parents: int
     penalize: bool
+    levels: int = 0  # the most categories that any variable has
+
+    @property
+    def block(self) -> int:
+        return max(1 + CURVES * (self.mechanism != "linear"), self.levels - 1)
 
     @property
     def needs_rows(self) -> bool:
-        return self.mechanism == "adaptive" or self.noise != "gaussian"
+        return self.mechanism == "adaptive" or self.noise != "gaussian" or self.levels > 0
 
 
 class Gram(NamedTuple):
@@ -52,6 +59,7 @@ class Stats:
     features: Array  # [views, d, block, m], on the sample of rows
     weights: Array  # [patterns, m]
     sample_gram: Gram | None  # None where the sample is the whole table
+    codes: Array | None  # [d, m]: the categories on the sample, if any variable has them
 
 
 def pattern_of(stats: Stats, child: Array) -> Array | int:
@@ -61,7 +69,7 @@ def pattern_of(stats: Stats, child: Array) -> Array | int:
 def gram_only(stats: Stats) -> Stats:
     """The same summaries under the richest model that needs no rows."""
     mechanism = "linear" if stats.model.mechanism == "linear" else "nonlinear"
-    model = dataclasses.replace(stats.model, mechanism=mechanism, noise="gaussian")
+    model = dataclasses.replace(stats.model, mechanism=mechanism, noise="gaussian", levels=0)
     return dataclasses.replace(stats, model=model, sample_gram=None)
 
 
@@ -72,6 +80,7 @@ def prepare(
     max_parents: int = 8,
     *,
     weights: ArrayLike | None = None,
+    levels: Sequence[int] | None = None,
     penalize: bool = True,
 ) -> Stats:
     """Summarises a table for scoring. It can be traced, so it works under `jit`, `vmap` and `grad`.
@@ -84,6 +93,7 @@ def prepare(
         may also vary with the parents.
       max_parents: a variable with more scores minus infinity.
       weights: `[rows, variables]`, how much each row counts where that variable is the child.
+      levels: for each variable, 0 if it is continuous, or its number of categories, coded 0, 1 and so on.
       penalize: if False, the score is the fitted log-likelihood with no complexity penalty.
     """
     require_choice("mechanism", mechanism, MECHANISMS)
@@ -95,8 +105,11 @@ def prepare(
         raise InputError(f"max_parents must be at least 1, not {max_parents}.")
     if weights is not None and np.shape(weights) != x.shape:
         raise InputError(f"weights must have the shape of x, {list(x.shape)}, not {list(np.shape(weights))}.")
-    model = Model(mechanism, noise, min(int(max_parents), x.shape[1] - 1), penalize)
-    return _prepare(model, x, *map(jnp.asarray, _patterns(weights, *x.shape)))
+    counts = np.zeros(x.shape[1], np.int32) if levels is None else np.asarray(levels, np.int32)
+    if counts.shape != x.shape[1:] or not np.isin(counts, [0, *range(2, MAX_LEVELS + 1)]).all():
+        raise InputError(f"levels must hold, for each variable, 0 or a number from 2 to {MAX_LEVELS}.")
+    model = Model(mechanism, noise, min(int(max_parents), x.shape[1] - 1), penalize, int(counts.max()))
+    return _prepare(model, x, *map(jnp.asarray, (*_patterns(weights, *x.shape), counts)))
 
 
 def _patterns(weights: ArrayLike | None, n: int, d: int) -> tuple[Any, np.ndarray]:
@@ -122,15 +135,20 @@ def sample_rows(n: int) -> np.ndarray:
 
 
 @functools.partial(jax.jit, static_argnames="model")
-def _prepare(model: Model, x: Float[Array, "n d"], weights: Float[Array, "w n"], pattern: Array) -> Stats:
+def _prepare(
+    model: Model, x: Float[Array, "n d"], weights: Float[Array, "w n"], pattern: Array, counts: Array
+) -> Stats:
     chosen = sample_rows(len(x))
     fit = functools.partial(fit_encoder, curved=model.mechanism != "linear", warped=model.mechanism == "adaptive")
-    encoder = jax.vmap(fit, 1)(x, x[chosen])
+    encoder, codes = jax.vmap(fit, 1)(x, x[chosen]), None
+    if model.levels:
+        categories = jax.vmap(lambda column, k: fit_categories(column, k, model.levels, model.block))(x.T, counts)
+        encoder, codes = encoder._replace(categories=categories), x[chosen].T.astype(int) * (counts > 0)[:, None]
     gram, log_jacobian = _summarise(encoder, x, weights, pattern)
     is_sampled = model.needs_rows and len(chosen) < len(x)
     sample_gram = _summarise(encoder, x[chosen], weights[:, chosen], pattern)[0] if is_sampled else None
     features = _encode_table(encoder, x[chosen])[0]
-    return Stats(model, encoder, pattern, gram, log_jacobian, features, weights[:, chosen], sample_gram)
+    return Stats(model, encoder, pattern, gram, log_jacobian, features, weights[:, chosen], sample_gram, codes)
 
 
 _encode_table = jax.vmap(encode, (0, 1), 1)

@@ -17,6 +17,7 @@ from tttscl_jax.runtime._mesh import sharded_map
 
 # (parameters, data, key) -> (loss, constraint violation), for one example that it draws itself.
 Objective = Callable[[Any, Any, Array], tuple[Array, Array]]
+_DUAL_UPDATES = 50  # the method of multipliers' rounds, spread evenly over the steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Schedule:
     optimizer: str = "adam"  # or "lamb"
     dual_rate: float = 0.0  # how far the constraint's multiplier rises over the run, per unit of violation
     examples_at_once: int | None = None  # per device; fewer than its share trades time for memory
+    penalty: tuple[float, float] | None = None  # an augmented Lagrangian's rho, which grows from one to the other
 
 
 class TrainState(NamedTuple):
@@ -39,7 +41,7 @@ class TrainState(NamedTuple):
 def train(
     job: Job, key: PRNGKeyArray, objective: Objective, parameters: Any, data: Any, schedule: Schedule
 ) -> TrainState:
-    """Minimises `loss + multiplier * violation`, raising the multiplier by dual ascent."""
+    """Minimises `loss + multiplier * violation + rho / 2 * violation ** 2`, raising the multiplier by dual ascent."""
 
     def observe(state: TrainState, step: int) -> None:
         job.record("training", ("loss", "acyclicity"), np.asarray(state.curve)[:step])
@@ -69,9 +71,10 @@ def advance_training(
 ) -> TrainState:
     def step(t: Array, state: TrainState) -> TrainState:
         keys = jax.random.split(jax.random.fold_in(key, t), schedule.batch_size)
-        gradients, terms = batch_gradient(mesh, objective, schedule.examples_at_once, state, data, keys)
+        rho = _rho(schedule, t)
+        gradients, terms = batch_gradient(mesh, objective, schedule.examples_at_once, state, data, keys, rho)
         updates, moments = _optimizer(schedule).update(gradients, state.moments, state.parameters)
-        multiplier = state.multiplier + schedule.dual_rate / schedule.steps * terms[1]
+        multiplier = state.multiplier + (schedule.dual_rate + _DUAL_UPDATES * rho) / schedule.steps * terms[1]
         return TrainState(
             optax.apply_updates(state.parameters, updates), moments, multiplier, state.curve.at[t].set(terms)
         )
@@ -80,7 +83,7 @@ def advance_training(
 
 
 def batch_gradient(
-    mesh: Mesh, objective: Objective, at_once: int | None, state: TrainState, data: Any, keys: Array
+    mesh: Mesh, objective: Objective, at_once: int | None, state: TrainState, data: Any, keys: Array, rho: Any = 0.0
 ) -> tuple[Any, Array]:
     """The gradient of the mean Lagrangian over one example per key; and the mean loss and violation."""
 
@@ -90,8 +93,9 @@ def batch_gradient(
 
     def lagrangian(parameters: Any, index: Array) -> tuple[Array, Array]:
         shares = (index < len(keys)) / len(keys)  # zero for padding
-        terms = (shares[:, None] * sharded_map(example, (parameters, data), keys[index % len(keys)], mesh)).sum(0)
-        return terms[0] + state.multiplier * terms[1], terms
+        each = sharded_map(example, (parameters, data), keys[index % len(keys)], mesh)
+        terms = (shares[:, None] * each).sum(0)
+        return terms[0] + state.multiplier * terms[1] + rho / 2 * (shares * each[:, 1] ** 2).sum(), terms
 
     gradient = functools.partial(jax.grad(lagrangian, has_aux=True), state.parameters)
     pieces = 1 if at_once is None else -(-len(keys) // (at_once * mesh.size))
@@ -103,6 +107,13 @@ def batch_gradient(
 
     zeros = jax.tree.map(jnp.zeros_like, state.parameters), jnp.zeros(2)
     return jax.lax.scan(accumulate, zeros, jnp.arange(len(keys) + -len(keys) % pieces).reshape(pieces, -1))[0]
+
+
+def _rho(schedule: Schedule, t: Array) -> Array | float:
+    if schedule.penalty is None:
+        return 0.0
+    first, last = schedule.penalty
+    return first * (last / first) ** (t / schedule.steps)
 
 
 def _optimizer(schedule: Schedule) -> optax.GradientTransformation:

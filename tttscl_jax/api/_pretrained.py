@@ -1,0 +1,157 @@
+"""`pretrain` and `predict`: train one network once, and apply it to many tables."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import scipy.stats
+
+from tttscl_jax.api._discover import digest
+from tttscl_jax.graphs._decode import acyclic_cuts, likelier_directions
+from tttscl_jax.io._domains import Tables, as_tables, column_order
+from tttscl_jax.io._prediction import Prediction, edge_table
+from tttscl_jax.io._trained import read_trained, write_trained
+from tttscl_jax.methods import _adag, _static
+from tttscl_jax.methods._pretraining import Pretraining, resolve_pretraining
+from tttscl_jax.runtime._devices import announce_devices
+from tttscl_jax.runtime._errors import InputError
+from tttscl_jax.runtime._job import Job
+
+_THRESHOLDS = {"adag": 0.3, "avici": 0.5}
+_FALSE_ALARMS = 0.01  # the share of ordinary domains that may show a symptom, and of batches that may warn of it
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Pretrained:
+    """A trained network, from `pretrain` or `Pretrained.load`.
+
+    Attributes:
+      model: "adag" or "avici".
+      columns: the variables that ADAG was trained on. None for AVICI, which takes any.
+    """
+
+    model: str
+    columns: list[str] | None
+    _settings: Pretraining = dataclasses.field(repr=False)
+    _trained: Any = dataclasses.field(repr=False)
+
+    @classmethod
+    def load(cls, checkpoint_dir: str | os.PathLike) -> "Pretrained":
+        """Reads a finished `pretrain`, and writes nothing."""
+        identity, restore = read_trained(Path(checkpoint_dir).expanduser())
+        names = [field.name for field in dataclasses.fields(Pretraining)]
+        settings, columns = (
+            Pretraining(**{name: identity[name] for name in names if name in identity}),
+            identity["columns"],
+        )
+        like = _adag.outline(len(columns)) if settings.model == "adag" else _static.outline(settings)
+        return cls(model=settings.model, columns=columns, _settings=settings, _trained=restore(like))
+
+    def predict(self, data: Any, *, threshold: float | None = None) -> Prediction:
+        """See `tttscl_jax.predict`."""
+        cut = _THRESHOLDS[self.model] if threshold is None else threshold
+        if not 0 <= cut < (np.inf if self.model == "adag" else 1):
+            raise InputError(f"threshold must be at least 0 and, for AVICI, under 1, not {cut}.")
+        tables, job = as_tables(data, self.columns), Job()
+        names = tables.names or self.columns or [f"x{j}" for j in range(tables.x.shape[-1])]
+        if self.columns is None:
+            matrices, signs = _static.predict(job.mesh, self._settings, self._trained, tables.x, tables.row_counts), {}
+            dags = acyclic_cuts(likelier_directions(matrices, cut))[0]
+        else:
+            matrices, signs = self._weights(job, tables, column_order(tables, self.columns))
+            dags, signs["a cycle in the raw output"] = acyclic_cuts(np.abs(matrices) * (np.abs(matrices) > cut))
+        signs["a constant column"] = (tables.x == tables.x[:, :1]).all(1, where=tables.is_real).any(1)
+        for warning in [*tables.warnings, *_unlike(signs, tables)]:
+            job.warn(warning)
+        edges = edge_table(names, matrices, dags, "weight" if self.columns else "probability")
+        answer = pd.DataFrame(matrices[0], names, names, float) if tables.is_single else matrices
+        return Prediction(
+            weights=answer if self.columns else None,
+            edge_probabilities=None if self.columns else answer,
+            edges=edges.drop(columns="domain") if tables.is_single else edges,
+            columns=names,
+            warnings=job.warnings,
+            unusual_domains=np.flatnonzero(np.any([*signs.values()], 0)).tolist(),
+        )
+
+    def _weights(self, job: Job, tables: Tables, order: list[int]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        weights, symptoms = _adag.predict(
+            job.mesh, self._trained, _adag.Domains(tables.x[..., order], tables.row_counts)
+        )
+        back = np.argsort(order)
+        return weights[:, back][:, :, back], dict(zip(_adag.SYMPTOMS, symptoms.T, strict=True))
+
+
+def pretrain(
+    data: Any = None,
+    *,
+    model: str = "adag",
+    checkpoint_dir: str | os.PathLike | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Pretrained:
+    """Trains ADAG on related tables, without their graphs, or a static AVICI on simulations.
+
+    Args:
+      data: ADAG's domains: a `[domains, rows, variables]` array, a list of tables, or the path of a DOMAINS.npz.
+        Without it, they are simulated.
+      model: "adag" or "avici".
+      checkpoint_dir: where progress and the finished model go. The same call resumes from it.
+      progress: whether to show a progress bar.
+      **settings: named as the command's flags are, such as `train_steps=2000`.
+    """
+    chosen = resolve_pretraining(model, data is not None, **settings)
+    domains, names = _training_domains(data)
+    columns = names or [f"x{j}" for j in range(chosen.variables)] if model == "adag" else None
+    identity = {
+        "method": model,
+        "data": domains and [digest(part) for part in domains],
+        "columns": columns,
+        **dataclasses.asdict(chosen),
+    }
+    folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
+    recipe: Callable = _adag.pretrain if model == "adag" else _static.pretrain
+    with Job(progress=progress, checkpoint_dir=folder, identity=identity) as job:
+        announce_devices(job)
+        trained = jax.device_get(recipe(job, chosen, *filter(None, [domains])))
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trained)):
+        raise FloatingPointError("Training diverged. Try another seed, in a new checkpoint_dir.")
+    if folder and jax.process_index() == 0:
+        write_trained(folder, trained)
+    return Pretrained(model=model, columns=columns, _settings=chosen, _trained=trained)
+
+
+def predict(model: Pretrained | str | os.PathLike, data: Any, *, threshold: float | None = None) -> Prediction:
+    """A graph for each table, in one batched forward pass.
+
+    Args:
+      model: what `pretrain` returned, or its `checkpoint_dir`.
+      data: one table, as a DataFrame, an array or a file; or many, as `pretrain` takes them.
+      threshold: what an edge must exceed: 0.3 in the size of ADAG's weight, or 0.5 in AVICI's two directions together.
+    """
+    return (model if isinstance(model, Pretrained) else Pretrained.load(model)).predict(data, threshold=threshold)
+
+
+def _training_domains(data: Any) -> tuple[_adag.Domains | None, list[str] | None]:
+    if data is None:
+        return None, None
+    tables = as_tables(data)
+    if len(tables.x) < 2:
+        raise InputError(f"{tables.source} is one table, and ADAG learns from many. Give more, or use `discover`.")
+    return _adag.Domains(tables.x, tables.row_counts), tables.names or [f"x{j}" for j in range(tables.x.shape[-1])]
+
+
+def _unlike(signs: dict[str, np.ndarray], tables: Tables) -> list[str]:
+    """In a large batch, a few domains show a symptom by chance."""
+    warnings, total = [], len(tables.x)
+    for sign, shown in signs.items():
+        chance = scipy.stats.binom.sf(shown.sum() - 1, total, _FALSE_ALARMS * (sign in _adag.SYMPTOMS))
+        if chance < 1.1 * _FALSE_ALARMS:
+            who = "The table is" if tables.is_single else f"{shown.sum():,} of {total:,} domains are"
+            warnings.append(f"{who} unlike the training domains, with {sign}. Such a graph is not to be trusted.")
+    return warnings

@@ -1,0 +1,33 @@
+"""`tttscl predict`."""
+
+import jax
+from absl import flags
+
+from tttscl_jax.api import predict, read_table
+from tttscl_jax.cli._flags import define_settings, given_settings, required_path
+from tttscl_jax.cli._launch import Launch, launched
+from tttscl_jax.io._delimited import Layout
+from tttscl_jax.io._folders import check_writable
+from tttscl_jax.io._prediction import FILES
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("checkpoint_dir", None, "The folder that `pretrain` finished.", flag_values=values)
+    flags.DEFINE_string("data", None, "One table, or a DOMAINS.npz.", flag_values=values)
+    flags.DEFINE_string("out", None, "The folder for the results.", flag_values=values)
+    flags.DEFINE_float("threshold", None, "For edges.csv: 0.3 for ADAG, and 0.5 for AVICI.", flag_values=values)
+    for settings in (Layout, Launch):
+        define_settings(settings, values)
+
+
+def run(values: flags.FlagValues) -> None:
+    folder, path, out = (required_path(values, name) for name in ("checkpoint_dir", "data", "out"))
+    check_writable(out, FILES, [path])
+    data = read_table(path, **layout) if (layout := given_settings(Layout, values)) else path
+    with launched(Launch(**given_settings(Launch, values))):
+        prediction = predict(folder, data, threshold=values.threshold)
+    if jax.process_index() == 0:
+        prediction.save(out)
+        matrix = prediction.edge_probabilities if prediction.weights is None else prediction.weights
+        tables = "one table" if matrix is None or matrix.ndim == 2 else f"{len(matrix):,} domains"
+        print(f"Found {len(prediction.edges):,} edges in {tables}. The results are in {out}.")

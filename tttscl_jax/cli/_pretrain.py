@@ -1,0 +1,26 @@
+"""`tttscl pretrain`."""
+
+import jax
+from absl import flags
+
+from tttscl_jax.api import pretrain
+from tttscl_jax.cli._flags import define_settings, given_settings, optional_path, required_path
+from tttscl_jax.cli._launch import Launch, launched
+from tttscl_jax.methods._pretraining import Pretraining
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("data", None, "ADAG's DOMAINS.npz. Without it, domains are simulated.", flag_values=values)
+    flags.DEFINE_string("checkpoint_dir", None, "The folder for progress and the finished model.", flag_values=values)
+    flags.DEFINE_bool("progress", True, "Show a progress bar.", flag_values=values)
+    for settings in (Pretraining, Launch):
+        define_settings(settings, values)
+
+
+def run(values: flags.FlagValues) -> None:
+    folder, data = required_path(values, "checkpoint_dir"), optional_path(values, "data")
+    with launched(Launch(**given_settings(Launch, values))):
+        trained = pretrain(data, checkpoint_dir=folder, progress=values.progress, **given_settings(Pretraining, values))
+    if jax.process_index() == 0:
+        columns = f"the columns {', '.join(trained.columns)}" if trained.columns else "any columns"
+        print(f"Trained {trained.model.upper()} for {columns}. Pass --checkpoint_dir={folder} to tttscl predict.")

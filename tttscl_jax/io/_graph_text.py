@@ -1,0 +1,58 @@
+"""A DAG in other programs' formats: DOT, GraphML and Tetrad's text."""
+
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import networkx as nx
+
+from tttscl_jax.io._names import Names
+from tttscl_jax.runtime._errors import InputError
+
+_TETRAD_EDGE = re.compile(r"(?:\d+\.\s+)?(\S+)\s+([-<o]-[->o])\s+(\S+).*")
+
+
+def dot(dag: nx.DiGraph) -> str:
+    def quoted(name: object) -> str:
+        return '"' + str(name).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    edges = [
+        f'{quoted(a)} -> {quoted(b)} [label="{p:.2f}", probability="{p}"]' for a, b, p in dag.edges(data="probability")
+    ]
+    return "digraph {\n" + "".join(f"  {line};\n" for line in [*map(quoted, dag), *edges]) + "}\n"
+
+
+def graphml(dag: nx.DiGraph) -> str:
+    legal = nx.relabel_nodes(
+        dag, lambda name: re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", lambda m: quote(m[0]), str(name))
+    )
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + "\n".join(nx.generate_graphml(legal)) + "\n"
+
+
+def tetrad(dag: nx.DiGraph) -> str:
+    """The format has no quoting, so the characters that split names are percent-encoded."""
+    word = {name: re.sub(r"[\s;,%]", lambda m: quote(m[0]), str(name)) for name in dag}
+    edges = "".join(f"{k}. {word[a]} --> {word[b]}\n" for k, (a, b) in enumerate(dag.edges, 1))
+    return f"Graph Nodes:\n{';'.join(word.values())}\n\nGraph Edges:\n{edges}"
+
+
+def tetrad_name(word: str, names: Names) -> str:
+    return word if word in names else unquote(word)
+
+
+def is_tetrad(text: str) -> bool:
+    return bool(re.search(r"(?im)^\s*graph (nodes|edges):", text))
+
+
+def tetrad_edges(text: str, path: Path) -> list[tuple[int, str, str]]:
+    """Each edge's line, cause and effect."""
+    edges, heading = [], ""
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line.endswith(":") and "-->" not in line:
+            heading = line.lower()
+        elif line and heading == "graph edges:":
+            edge = _TETRAD_EDGE.fullmatch(line)
+            if not edge or edge[2] not in ("-->", "<--"):
+                raise InputError(f"{path}, line {number}: {line!r:.60} is not a directed edge, such as a --> b.")
+            edges.append((number, edge[1], edge[3]) if edge[2] == "-->" else (number, edge[3], edge[1]))
+    return edges

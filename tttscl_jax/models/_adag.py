@@ -1,0 +1,95 @@
+"""ADAG (Yin, Gao and Yu, 2025): linear attention from a table to the weights of a linear causal model.
+
+Each variable is a token, at first its own column. Attention only ever mixes whole columns, so the tokens stay
+`mix @ x.T`, and every product of two tokens is in a small Gram matrix. Rows may come in any number and order.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from tttscl_jax.scoring._linalg import dot
+
+Square = Float[Array, "d d"]
+
+_GATE_SCALE = 8.0  # so that gates can close within a short run, at the other parameters' learning rate
+_REFINING_LAYERS, _HIDDEN = 6, 16
+_FLOOR = 1e-6
+
+
+class Tokens(NamedTuple):
+    mix: Array  # each token, as a combination of the columns
+    gram: Array  # the tokens' covariance
+
+
+def attend(tokens: Tokens, gate: Square) -> Tokens:
+    """`H <- H - Attn(H) H`, where token j attends to token k by `gate[j, k]` times their normalised product."""
+    mix, gram = tokens
+    lengths = jnp.maximum(jnp.diag(gram), _FLOOR)
+    attention = gate * gram / lengths
+    moved = dot(attention, gram)
+    # Several near-copies of one token would each be subtracted in full. This keeps a token from growing.
+    slack = 1e-3 * lengths
+    rate = ((attention * gram).sum(1) + slack) / (jnp.abs((attention * moved).sum(1)) + slack)
+    rate = jnp.minimum(rate, 1)[:, None]
+    attention, half = rate * attention, gram - rate * moved
+    return Tokens(mix - dot(attention, mix), half - dot(half, attention.T))
+
+
+class Query(nnx.Module):
+    """How far to move each weight, from how it compares with its own noise. It starts at zero."""
+
+    def __init__(self, rngs: nnx.Rngs) -> None:
+        self.up = nnx.Linear(6, _HIDDEN, bias_init=nnx.initializers.normal(0.5), rngs=rngs)
+        self.down = nnx.Linear(_HIDDEN, 4, kernel_init=nnx.initializers.zeros, rngs=rngs)
+
+    def __call__(self, weights: Square, first: Square, last_move: Square, noise: Square, prior: Array) -> Square:
+        def size(square: Array, unit: Array | float) -> Array:
+            return 4 * square / (square + unit) - 2
+
+        square, change = weights**2, weights - first
+        sizes = [size(square, 0.05), size(square, 0.4), size(square, 6 * noise), size(noise, 0.03)]
+        features = jnp.stack([*sizes, size(first**2, 6 * noise), size(change**2, noise)], -1)
+        shares = jnp.tanh(self.down(nnx.relu(self.up(features) + prior)) / 2)
+        sign = weights * jax.lax.rsqrt(square + 0.02)
+        return (shares * jnp.stack([weights, change, last_move, sign * jnp.sqrt(noise)], -1)).sum(-1)
+
+
+class ADAG(nnx.Module):
+    """What the domains share is in the parameters: the gates learn an order, and the queries a prior on weights."""
+
+    def __init__(self, variables: int, *, rngs: nnx.Rngs) -> None:
+        self.layers = 3 * math.ceil(math.log2(variables)) - 3 + (variables < 3)
+        self.gate = nnx.Param(jnp.zeros((variables, variables)))
+        self.prior = nnx.Param(jnp.zeros((variables, variables, _HIDDEN)))
+        self.queries = nnx.vmap(lambda key: Query(nnx.Rngs(key)))(jax.random.split(rngs(), _REFINING_LAYERS))
+
+    def __call__(self, covariance: Square, rows: Array) -> Square:
+        """The weighted adjacency matrix, with a row per cause. Inside, each row is an effect."""
+        eye = jnp.eye(len(covariance))
+        scale = jnp.sqrt(jnp.maximum(jnp.diag(covariance), _FLOOR * jnp.diag(covariance).max() + 1e-30))
+        gate = jax.nn.sigmoid(_GATE_SCALE * (self.gate[...] - self.gate[...].T)) * (1 - eye)
+        start = Tokens(eye, covariance / scale / scale[:, None] + _FLOOR * eye)
+        mix, gram = jax.lax.scan(lambda tokens, _: (attend(tokens, gate), None), start, length=self.layers)[0]
+
+        own = jnp.maximum(jnp.diag(mix), 0.05)
+        mix = mix * (scale / own)[:, None] / scale  # back in the table's units, with each token's own column at one
+        lengths = jnp.maximum(jnp.diag(gram), _FLOOR) * (scale / own) ** 2
+        variances = lengths * rows / jnp.maximum(rows - 1 - gate.sum(1), 1)
+        keys = gate / lengths
+        reach = dot(keys, mix**2) + 0.01 / lengths  # how far a unit query moves its own weight
+        noise, first = reach * (variances[:, None] + variances.mean()) / (2 * rows), -mix * (1 - eye)
+        structure, stacked = nnx.split(self.queries)
+
+        def refine(carry: tuple[Array, Array], parameters: nnx.State) -> tuple[tuple[Array, Array], None]:
+            weights, last_move = carry
+            query = gate * nnx.merge(structure, parameters)(weights, first, last_move, noise, self.prior[...]) / reach
+            # Attending to the tokens lets the other weights make up for one that moves.
+            move = dot(keys * dot(query, mix.T), mix) * (1 - eye)
+            return (weights + move, move), None
+
+        return jax.lax.scan(refine, (first, jnp.zeros_like(first)), stacked)[0][0].T

@@ -1,0 +1,1 @@
+"""Pictures of a result: the offline page and the matplotlib figure."""

@@ -1,0 +1,52 @@
+"""One HTML file that needs no network. The data goes in as JSON, and the script only ever writes it as text."""
+
+import base64
+import hashlib
+import json
+from importlib import resources
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from tttscl_jax.report._layout import layout
+
+_FAINTEST, _MOST_LINKS = 0.02, 20_000
+_CURVE_POINTS = 100
+
+
+def page(
+    run: dict[str, Any],
+    probabilities: np.ndarray,
+    dag: np.ndarray,
+    marginals: list[dict[str, Any]],
+    curve: list[dict[str, float]],
+) -> str:
+    stretches = np.array_split(curve, min(len(curve), _CURVE_POINTS)) if curve else []  # type: ignore[arg-type]
+    data = {
+        "run": run,
+        "links": _links(probabilities, dag),
+        "positions": layout(dag).round(4).tolist(),
+        "marginals": marginals,
+        "curve": [[part[-1]["step"], np.mean([point["loss"] for point in part])] for part in stretches],
+    }
+    html, style, script = (
+        resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
+    )
+    return Template(html).substitute(
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _links(p: np.ndarray, dag: np.ndarray) -> list[dict[str, Any]]:
+    """Each pair once, in the DAG's direction or else the likelier one."""
+    is_ahead = (p > p.T) | np.triu(p == p.T, 1)
+    pairs = np.argwhere(dag | (is_ahead & ~dag.T & (p + p.T >= _FAINTEST)))
+    strongest = pairs[np.argsort(-(p + p.T + dag)[tuple(pairs.T)], kind="stable")[:_MOST_LINKS]].tolist()
+    return [
+        {"cause": i, "effect": j, "forward": round(p[i, j], 4), "reverse": round(p[j, i], 4), "inDag": bool(dag[i, j])}
+        for i, j in strongest
+    ]

@@ -1,0 +1,92 @@
+"""The mechanism of a categorical variable: logistic regressions, or a table of its parents' combinations."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import gammaln
+from jaxtyping import Array, Float, Int
+
+from tttscl_jax.scoring._linalg import dot, solve, weighted_gram, whitener
+from tttscl_jax.scoring._stats import Model
+
+_CELLS = 256  # parents with more combinations than this get no table
+_SAMPLE_SIZES = np.array([1, 10], np.float32)  # of the table's BDeu prior
+_INTERCEPT_VARIANCE, _SLOPE_VARIANCE, _CURVE_VARIANCE = 4.0, 1.5, 0.3
+_NEWTON_STEPS = 7
+
+
+class Parents(NamedTuple):
+    blocks: Array  # [k, b, m]: their features, zero in unused slots
+    codes: Array  # [k, m]
+    counts: Array  # [k]: how many categories each has. Zero if it is continuous, and one if its slot is unused
+
+
+class Classifier(NamedTuple):
+    coefficients: Array  # [levels - 1, p]: the log-odds of each class against all the later ones
+    table: Array  # [cells, levels]
+    uses_table: Array
+
+
+def classify(
+    model: Model, y: Int[Array, " m"], count: Array, parents: Parents, weights: Float[Array, " m"]
+) -> tuple[Float[Array, ""], Classifier]:
+    """The evidence of both hypotheses together, and their fits, for a variable with `count` classes."""
+    classes = jnp.arange(model.levels)
+    features, prior = _design(parents)
+    splits = jax.vmap(lambda k: _logistic(y == k, features, prior, weights * (y >= k), model.penalize))(classes[:-1])
+    logistic = jnp.where(classes[:-1] < count - 1, splits[0], 0).sum()
+
+    cells = parents.counts.prod(dtype=float)
+    tallies = jnp.zeros((_CELLS, model.levels)).at[_cell(parents), y].add(weights)
+    pseudo = _SAMPLE_SIZES / (jnp.maximum(cells, 1) * count)
+    tabled = jax.vmap(lambda a: _dirichlet(tallies, a, count, model.penalize))(pseudo)
+    evidence = jnp.append(logistic, jnp.where((cells >= 1) & (cells <= _CELLS), tabled, -jnp.inf))
+    table = (tallies + pseudo[tabled.argmax()]) * (classes < count)
+    classifier = Classifier(splits[1], table / table.sum(1, keepdims=True), evidence.argmax() > 0)
+    return jax.nn.logsumexp(evidence) - jnp.log(jnp.isfinite(evidence).sum()), classifier
+
+
+def class_probabilities(classifier: Classifier, count: Array, parents: Parents) -> Float[Array, "m levels"]:
+    stops = jax.nn.sigmoid(dot(_design(parents)[0].T, classifier.coefficients.T))
+    stops = jnp.where(jnp.arange(stops.shape[1] + 1) < count - 1, jnp.pad(stops, ((0, 0), (0, 1))), 1)
+    reached = jnp.pad(jnp.cumprod(1 - stops[:, :-1], 1), ((0, 0), (1, 0)), constant_values=1)
+    return jnp.where(classifier.uses_table, classifier.table[_cell(parents)], reached * stops)
+
+
+def _design(parents: Parents) -> tuple[Float[Array, "p m"], Float[Array, " p"]]:
+    """The features, and their coefficients' prior variances."""
+    _, block, m = parents.blocks.shape
+    is_curve = (parents.counts == 0)[:, None] & (jnp.arange(block) > 0)
+    prior = jnp.append(_INTERCEPT_VARIANCE, jnp.where(is_curve, _CURVE_VARIANCE, _SLOPE_VARIANCE))
+    return jnp.concatenate([jnp.ones((1, m)), parents.blocks.reshape(-1, m)]), prior
+
+
+def _cell(parents: Parents) -> Int[Array, " m"]:
+    radix = jnp.maximum(parents.counts, 1)
+    places = jnp.cumprod(radix) // radix
+    return ((places * (radix > 1))[:, None] * parents.codes).sum(0) % _CELLS
+
+
+def _logistic(y: Array, features: Array, prior: Array, weights: Array, penalize: bool) -> tuple[Array, Array]:
+    """The marginal likelihood by Laplace's approximation, and the coefficients."""
+
+    def newton(coefficients: Array, _: None) -> tuple[Array, Array]:
+        p = jax.nn.sigmoid(dot(coefficients, features))
+        factor, log_determinant = whitener(weighted_gram(features, weights * p * (1 - p)) + jnp.diag(1 / prior))
+        return coefficients + solve(factor, dot(features, weights * (y - p)) - coefficients / prior), log_determinant
+
+    coefficients, log_determinants = jax.lax.scan(newton, jnp.zeros(len(features)), length=_NEWTON_STEPS)
+    log_likelihood = (weights * jax.nn.log_sigmoid(jnp.where(y, 1, -1) * dot(coefficients, features))).sum()
+    penalty = ((coefficients**2 / prior + jnp.log(prior)).sum() + log_determinants[-1]) / 2
+    return log_likelihood - penalize * penalty, coefficients
+
+
+def _dirichlet(tallies: Float[Array, "c levels"], pseudo: Array, count: Array, penalize: bool) -> Array:
+    totals = tallies.sum(1, keepdims=True)
+    if not penalize:
+        return (tallies * jnp.log((tallies + 1e-9) / (totals + 1e-9))).sum()
+    return (gammaln(tallies + pseudo) - gammaln(pseudo)).sum() - (
+        gammaln(totals + count * pseudo) - gammaln(count * pseudo)
+    ).sum()
