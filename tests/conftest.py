@@ -32,3 +32,18 @@ def rng():
 def cache_dir(tmp_path_factory):
     """A compilation cache that this run's subprocesses share."""
     return tmp_path_factory.mktemp("compiled")
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def one_device(job, monkeypatch):
+    monkeypatch.setattr("tttscl_jax.runtime._job.make_mesh", lambda: job.mesh)

@@ -1,24 +1,18 @@
 """python -m benchmarks.accuracy [--study=comparison|ablations|paper]. Finished runs in --out are reused."""
 
-import functools
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from absl import app, flags
 
 import tttscl_jax
 from benchmarks.accuracy.ablations import ABLATIONS
 from benchmarks.accuracy.datasets import FAMILIES, load
 from benchmarks.accuracy.peers import PEERS, TimeLimited, strengths
-from benchmarks.accuracy.report import write_report
-from benchmarks.common import remembered
+from benchmarks.accuracy.study import ours, run_study
 from tttscl_jax.cli._launch import cache_compilations
-from tttscl_jax.graphs import decode_dag
-from tttscl_jax.graphs._metrics import metrics
 
 STUDY = flags.DEFINE_enum("study", "comparison", ["comparison", "ablations", "paper"], "What to measure.")
 OUT = flags.DEFINE_string("out", "results/accuracy", "Where runs and reports go. Use a new folder for new code.")
@@ -32,11 +26,6 @@ TRAIN_STEPS = flags.DEFINE_integer("train_steps", 5000, "For --study=paper.")
 flags.register_validator(CHOSEN, lambda names: set(names) <= set(FAMILIES), f"choose from {', '.join(FAMILIES)}")
 
 
-def _ours(x: np.ndarray) -> dict[str, np.ndarray]:
-    stages = tttscl_jax.discover(x).stages
-    return {"tttscl": stages["network"].to_numpy(), "tttscl, no network": stages["ensemble"].to_numpy()}
-
-
 def _paper(x: np.ndarray) -> dict[str, np.ndarray]:
     result = tttscl_jax.discover(x, preset="paper", model_size=MODEL_SIZE.value, train_steps=TRAIN_STEPS.value)
     return {
@@ -46,7 +35,7 @@ def _paper(x: np.ndarray) -> dict[str, np.ndarray]:
 
 def _methods(worker: TimeLimited) -> dict[str, Callable]:
     studies = {
-        "comparison": {"tttscl": _ours}
+        "comparison": {"tttscl": ours}
         | {name: lambda x, name=name: {name: worker(strengths, name, x)} for name in PEERS},
         "ablations": ABLATIONS,
         "paper": {f"paper_{MODEL_SIZE.value}_{TRAIN_STEPS.value}": _paper},
@@ -57,36 +46,16 @@ def _methods(worker: TimeLimited) -> dict[str, Callable]:
     return {name: methods[name] for name in METHODS.value or methods}
 
 
-def _grade(name: str, method: Callable, x: np.ndarray, truth: np.ndarray) -> list[dict]:
-    try:
-        answers = method(x)
-    except TimeoutError as error:
-        return [{"method": name, "error": str(error)}]
-    return [{"method": label, **metrics(p, decode_dag(p), truth)} for label, p in answers.items()]
-
-
 def main(_: list[str]) -> None:
     os.environ["TQDM_DISABLE"] = "1"  # for the peers' own bars
     cache_compilations()
-    out, worker, rows = Path(OUT.value), TimeLimited(TIME_LIMIT.value), []
+    worker = TimeLimited(TIME_LIMIT.value)
     try:
         data = {family: list(load(family, SETS.value, Path(ARCHIVES.value))) for family in CHOSEN.value}
     except tttscl_jax.InputError as error:
         raise app.UsageError(str(error), exitcode=2) from error
-    for name, method in _methods(worker).items():
-        try:
-            for family, sets in data.items():
-                for k, (x, truth) in enumerate(sets):
-                    graded = remembered(
-                        out / name / f"{family}_{k}.json", functools.partial(_grade, name, method, x, truth)
-                    )
-                    rows += [{"family": family, "set": k, **row} for row in graded]
-                print(f"{name} on {family}: done", file=sys.stderr)
-        except ModuleNotFoundError as error:
-            print(f"Skipping {name}: {error}. The peers extra installs it.", file=sys.stderr)
+    run_study(STUDY.value, _methods(worker), data, Path(OUT.value))
     worker.close()
-    if rows:
-        print(write_report(pd.DataFrame(rows), out / STUDY.value))
 
 
 if __name__ == "__main__":

@@ -11,10 +11,10 @@ import numpy as np
 import scipy.stats
 
 
-def pc(x: np.ndarray) -> np.ndarray:
+def pc(x: np.ndarray, test: str = "fisherz") -> np.ndarray:
     from causallearn.search.ConstraintBased.PC import pc
 
-    return _from_endpoints(pc(x, show_progress=False).G.graph)
+    return _from_endpoints(pc(x, indep_test=test, show_progress=False).G.graph)
 
 
 def ges(x: np.ndarray) -> np.ndarray:

@@ -10,14 +10,8 @@ import tttscl_jax
 from tests.oracles import linear_table
 from tttscl_jax.methods import _budget, _network
 from tttscl_jax.methods._settings import Settings
-from tttscl_jax.runtime import _job
 
 CHAIN = np.diag([True, True], 1)
-
-
-@pytest.fixture
-def one_device(job, monkeypatch):
-    monkeypatch.setattr(_job, "make_mesh", lambda: job.mesh)
 
 
 def test_the_network_leaves_the_ensemble_alone_and_the_result_is_labelled(rng, tmp_path):

@@ -6,7 +6,8 @@ import scipy.stats
 from tests.oracles import linear_table, random_dag, standardized
 from tttscl_jax import scoring
 from tttscl_jax.scoring._families import fit_graphs
-from tttscl_jax.scoring._sim import take, with_unit_noise
+from tttscl_jax.scoring._score import take
+from tttscl_jax.scoring._sim import with_unit_noise
 
 ROWS = 1500  # more than the sample, so the Gram matrix's part is tested too
 fit, sample = jax.jit(scoring.fit), jax.jit(scoring.sample, static_argnums=2)

@@ -18,8 +18,8 @@ class Pretraining(Validated):
 
     model: str = setting("adag", "The network to train.", choices=("adag", "avici"))
     seed: int = setting(0, "The seed of every random choice.", low=0, high=MAX_SEED)
-    train_steps: int = setting(6000, "Steps of training.", low=0, high=10**7)
-    batch_size: int = setting(128, "Tables per step, over all devices. AVICI's default is 8.", low=1, high=2**16)
+    train_steps: int = setting(3000, "Steps of training. AVICI's default is 6,000.", low=0, high=10**7)
+    batch_size: int = setting(32, "Tables per step, over all devices. AVICI's default is 8.", low=1, high=2**16)
 
     domains: int = setting(70_000, "Tables to simulate. AVICI's default is 20,000.", low=2, high=10**7)
     variables: int = setting(5, "Of each simulated table. AVICI's default is 10.", low=2, high=200)
@@ -55,6 +55,7 @@ class Pretraining(Validated):
 
 
 _AVICI_DEFAULTS = {
+    "train_steps": 6000,
     "batch_size": 8,
     "domains": 20_000,
     "variables": 10,

@@ -3,23 +3,11 @@ import pandas as pd
 import pytest
 
 from tests.oracles import standardized
-from tttscl_jax import InputError
-from tttscl_jax.io._folders import check_writable, write_files
-from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_edges, read_matrix
-from tttscl_jax.io._tables import MAX_VARIABLES, as_table, read_table
+from tttscl_jax import InputError, read_table
+from tttscl_jax.io._tables import MAX_VARIABLES, as_table
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)).round(4), columns=["a", "größe", "温度"])
 CLEAN = FRAME.to_csv(index=False)
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(content):
-        path = tmp_path / "table.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write
 
 
 ORDINARY = {
@@ -28,6 +16,7 @@ ORDINARY = {
     "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
     "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "tabs and spaces, with quotes": '"a" "größe"\t"温度"\n' + "".join(f"{a}\t{b}  {c}\n" for a, b, c in FRAME.values),
     "aligned": FRAME.to_string(index=False),
     "spaces after commas": CLEAN.replace(",", ", "),
     "quoted": FRAME.to_csv(index=False, quoting=1),
@@ -46,7 +35,28 @@ ORDINARY = {
 
 @pytest.mark.parametrize("form", ORDINARY)
 def test_ordinary_files_give_the_clean_table(form, file):
-    table = read_table(file(ORDINARY[form]))
+    assert_clean(as_table(file(ORDINARY[form])))
+
+
+def test_binary_files_give_the_clean_table(tmp_path):
+    FRAME.to_parquet(tmp_path / "table.parquet")
+    np.save(tmp_path / "table.npy", FRAME)
+    with pd.ExcelWriter(tmp_path / "TABLE.XLSX", engine="openpyxl") as book:
+        FRAME.to_excel(book, sheet_name="data", startrow=3, startcol=1, index=False)
+        book.sheets["data"]["A1"] = "Field trial"
+        FRAME[:1].to_excel(book, sheet_name="notes")
+    assert_clean(as_table(tmp_path / "table.parquet"))
+    assert_clean(as_table(tmp_path / "table.npy")._replace(names=list(FRAME)))
+    assert_clean(as_table(read_table(tmp_path / "TABLE.XLSX", sheet="data")))
+    with pytest.raises(InputError, match=r"'data', 'notes'.*--sheet"):
+        read_table(tmp_path / "TABLE.XLSX")
+    for name in ("broken.xls", "broken.parquet", "broken.npy"):
+        (tmp_path / name).write_text("not that")
+        with pytest.raises(InputError, match=name):
+            read_table(tmp_path / name)
+
+
+def assert_clean(table):
     assert table.names == list(FRAME)
     np.testing.assert_allclose(table.x, standardized(FRAME.to_numpy()), atol=1e-6)
 
@@ -59,10 +69,8 @@ BAD = {
     "more than one column named 'a'": CLEAN.replace("größe", "a"),
     "'größe' has the text 'high' at line 14": CLEAN + "1,high,3\n",
     "'a' has the text 'high' at line 14": ORDINARY["decimal commas"] + "high;2;3\n",
-    "'温度' has a missing value at line 14": CLEAN + "1,2\n",
-    "'a' has a missing value at line 14": CLEAN + "NA,2,3\n",
     "'a' has an infinite value at line 14": CLEAN + "inf,2,3\n",
-    "'a' is constant": FRAME.assign(a=1).to_csv(index=False),
+    "1 usable column.*'a' is constant": FRAME.assign(a=1, größe=2).to_csv(index=False),
     "column 4 has a value on line 14, but no name": CLEAN + "1,2,3,4\n",
     "Repair that line": CLEAN + "1,2,3\n" * 600 + "1,2,3,4\n",
     "starts with numbers": FRAME.to_csv(index=False, header=False),
@@ -75,12 +83,14 @@ BAD = {
 @pytest.mark.parametrize("message", BAD)
 def test_bad_files_name_the_cause(message, file):
     with pytest.raises(InputError, match=f"table.csv.*{message}"):
-        read_table(file(BAD[message]))
+        as_table(file(BAD[message]))
 
 
-def test_the_decimal_flag_settles_doubt(file):
-    table = read_table(file("a;b\n" + "".join(f"1,20{i};{i}\n" for i in range(10))), decimal=",")
-    np.testing.assert_allclose(table.x[:, 0], table.x[:, 1], atol=1e-5)
+def test_flags_settle_doubt(file):
+    assert read_table(file("a;b\n1,200;1\n"), decimal=",").a.item() == 1.2
+    assert_clean(as_table(read_table(file(CLEAN.encode("utf-16")), encoding="utf-16")))
+    assert read_table(file("1990,1991\n1,2\n"), header_line=1).to_dict("list") == {"1990": [1], "1991": [2]}
+    assert read_table(file("3,4\n1,2\n"), header_line=0).to_dict("list") == {"x0": [3, 1], "x1": [4, 2]}
 
 
 def test_extreme_units_and_offsets_keep_the_signal():
@@ -94,40 +104,9 @@ def test_extreme_units_and_offsets_keep_the_signal():
     [
         (np.ones(20), "1-dimensional"),
         (np.ones((10, MAX_VARIABLES + 1)), "limit"),
-        (np.ma.masked_greater(FRAME.to_numpy(), 1), "missing"),
-        (FRAME.assign(a=pd.date_range("2020", periods=12)), "datetime"),
+        (FRAME.assign(a=[*range(11), "ten"]), "'ten' at row 11"),
     ],
 )
 def test_bad_frames_name_the_cause(table, message):
     with pytest.raises(InputError, match=message):
         as_table(table)
-
-
-def test_names_stay_text_and_come_back(file, rng):
-    names = ["=1+1", "'=x", 'a"b', "c,d", "NA", "007", "-", "<script>"]
-    matrix = pd.DataFrame(rng.random((8, 8)), names, names)
-    assert matrix_csv(matrix).startswith(",'=1+1,''=x,")
-    pd.testing.assert_frame_equal(read_matrix(file(matrix_csv(matrix))), matrix, rtol=1e-14)
-    for graph in (np.triu(matrix > 0.3, 1), np.zeros((8, 8), bool)):
-        np.testing.assert_array_equal(read_edges(file(edges_csv(names, graph, matrix.to_numpy())), names), graph)
-
-
-def test_edge_lists_as_people_save_them(file):
-    assert read_edges(file("Known links\n\nEffect;Cause\r\nb; a\r\n"), ["a", "b"]).tolist() == [
-        [False, True],
-        [False, False],
-    ]
-    with pytest.raises(InputError, match=r"line 2: no variable is named 'rian'\. The nearest is 'rain'"):
-        read_edges(file("cause,effect\nrian,mud\n"), ["rain", "mud"])
-    assert read_edges(file("cause,effect,note\na,b,\nb,a,\n"), ["a", "b"]).sum() == 2
-    with pytest.raises(InputError, match="cause and effect"):
-        read_edges(file("rain,mud\n"), ["rain", "mud"])
-
-
-def test_a_failed_write_changes_nothing(tmp_path):
-    write_files(tmp_path, {"a.csv": "old", "notes.txt": "mine"})
-    with pytest.raises(UnicodeEncodeError):
-        write_files(tmp_path, {"a.csv": "new", "b.csv": "\ud800"})
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.csv": "old", "notes.txt": "mine"}
-    with pytest.raises(InputError, match="overwrite the input"):
-        check_writable(tmp_path, ["a.csv"], [tmp_path / "a.csv"])

@@ -1,0 +1,63 @@
+"""A cell is a family of domains, with the network trained on it."""
+
+import dataclasses
+import functools
+import hashlib
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import tttscl_jax
+from benchmarks.common import remembered
+from tttscl_jax.simulation._domains import Family, simulate_domains
+
+TEST_DOMAINS = 2000
+_BATCH = 4000
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    family: Family
+    out: Path
+    domains: int = 70_000
+
+    @property
+    def name(self) -> str:
+        return f"{self.family.relation}_d{self.family.variables}_n{self.family.rows}_m{self.domains}"
+
+    @property
+    def shuffle(self) -> np.ndarray:
+        """Of the columns, so that their order is not the answer."""
+        return np.random.default_rng(0).permutation(self.family.variables)
+
+    def training_set(self, count: int | None = None) -> np.ndarray:
+        return self._draw(self.family, count or self.domains, is_test=False)[0]
+
+    def test_set(self, noise_ratio: float = 1.0, **changes: object) -> tuple[np.ndarray, np.ndarray]:
+        return self._draw(dataclasses.replace(self.family, **changes), TEST_DOMAINS, noise_ratio, is_test=True)
+
+    @functools.cached_property
+    def trained(self) -> tuple[tttscl_jax.Pretrained, float]:
+        """The network, and the seconds that its last uninterrupted stretch of pre-training took."""
+        folder = self.out / "checkpoints" / self.name
+
+        def pretrain() -> float:
+            x, start = self.training_set(), time.perf_counter()
+            tttscl_jax.pretrain(x, checkpoint_dir=folder)
+            return time.perf_counter() - start
+
+        seconds = remembered(folder / "seconds.json", pretrain)
+        return tttscl_jax.Pretrained.load(folder), seconds
+
+    def _draw(self, family: Family, count: int, noise_ratio: float = 1.0, *, is_test: bool) -> tuple[np.ndarray, ...]:
+        """A quarter of all graph structures are kept for testing, unless the domains share one."""
+        parts: list[tuple] = []
+        while sum(len(x) for x, _ in parts) < count:
+            key = jax.random.key(2 * len(parts) + is_test)
+            x, weights = jax.device_get(simulate_domains(key, family, _BATCH, noise_ratio))
+            is_held = np.array([hashlib.sha256(graph.tobytes()).digest()[0] < 64 for graph in weights != 0])
+            chosen = (is_held == is_test) | (family.relation == "heterogeneous")
+            parts.append((x[chosen][..., self.shuffle], weights[chosen][:, self.shuffle][..., self.shuffle]))
+        return tuple(np.concatenate(part)[:count] for part in zip(*parts, strict=True))

@@ -1,0 +1,1 @@
+"""Accuracy on tables with gaps, categories and interventions."""

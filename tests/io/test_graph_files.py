@@ -1,0 +1,66 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pydot
+import pytest
+from causallearn.utils.TXT2GeneralGraph import txt2generalgraph
+
+from tttscl_jax import InputError
+from tttscl_jax.io import _graph_text
+from tttscl_jax.io._folders import check_writable, write_files
+from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_edges, read_matrix
+from tttscl_jax.io._result import labelled_dag
+
+NAMES = ['a "b"', "c -> d; e", "<b>&", "größe 温度", "back\\", "node", "50%"]
+CHAIN = np.eye(len(NAMES), k=1, dtype=bool)
+DAG = labelled_dag(NAMES, CHAIN, 0.75 * CHAIN)
+
+
+def test_dot_is_read_by_pydot():
+    def name(quoted):
+        return quoted[1:-1].replace(r"\"", '"').replace("\\\\", "\\")
+
+    (graph,) = pydot.graph_from_dot_data(_graph_text.dot(DAG))
+    assert [(name(edge.get_source()), name(edge.get_destination())) for edge in graph.get_edges()] == list(DAG.edges)
+
+
+def test_graphml_is_read_by_networkx(file):
+    assert nx.utils.graphs_equal(nx.DiGraph(nx.read_graphml(file(_graph_text.graphml(DAG))).adj), nx.DiGraph(DAG.adj))
+
+
+def test_tetrad_text_is_read_by_causal_learn_and_by_us(file):
+    path = file(_graph_text.tetrad(DAG))
+    np.testing.assert_array_equal(txt2generalgraph(str(path)).graph == -1, CHAIN)
+    np.testing.assert_array_equal(read_edges(path, NAMES), CHAIN)
+    with pytest.raises(InputError, match=r"line 4.*not a directed edge"):
+        read_edges(file("Graph Nodes:\na;b\nGraph Edges:\n1. a --- b\n"), ["a", "b"])
+
+
+def test_names_stay_text_and_come_back(file, rng):
+    names = ["=1+1", "'=x", 'a"b', "c,d", "NA", "007", "-", "<script>"]
+    matrix = pd.DataFrame(rng.random((8, 8)), names, names)
+    assert matrix_csv(matrix).startswith(",'=1+1,''=x,")
+    pd.testing.assert_frame_equal(read_matrix(file(matrix_csv(matrix))), matrix, rtol=1e-14)
+    for graph in (np.triu(matrix > 0.3, 1), np.zeros((8, 8), bool)):
+        np.testing.assert_array_equal(read_edges(file(edges_csv(names, graph, matrix.to_numpy())), names), graph)
+
+
+def test_edge_lists_as_people_save_them(file):
+    assert read_edges(file("Known links\n\nEffect;Cause\r\nb; a\r\n"), ["a", "b"]).tolist() == [
+        [False, True],
+        [False, False],
+    ]
+    with pytest.raises(InputError, match=r"line 2: no variable is named 'rian'\. The nearest is 'rain'"):
+        read_edges(file("cause,effect\nrian,mud\n"), ["rain", "mud"])
+    assert read_edges(file("cause,effect,note\na,b,\nb,a,\n"), ["a", "b"]).sum() == 2
+    with pytest.raises(InputError, match="cause and effect"):
+        read_edges(file("rain,mud\n"), ["rain", "mud"])
+
+
+def test_a_failed_write_changes_nothing(tmp_path):
+    write_files(tmp_path, {"a.csv": "old", "notes.txt": "mine"})
+    with pytest.raises(UnicodeEncodeError):
+        write_files(tmp_path, {"a.csv": "new", "b.csv": "\ud800"})
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.csv": "old", "notes.txt": "mine"}
+    with pytest.raises(InputError, match="overwrite the input"):
+        check_writable(tmp_path, ["a.csv"], [tmp_path / "a.csv"])

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tttscl_jax import InputError
+from tttscl_jax.io._interventions import intervened_cells
+from tttscl_jax.io._knowledge import Knowledge
+from tttscl_jax.io._names import Names
+
+NAMES = Names(["age", "sex", "dose 1", "dose 2", "cure"], absent=["id"])
+
+
+def constraints(path):
+    known = Knowledge(NAMES)
+    known.add_file(path)
+    return known.constraints(2)
+
+
+def test_a_tetrad_file_gives_its_masks(file):
+    text = "/knowledge\naddtemporal\n\n1* Age sex id\n2 dose*\n3 cure\n\n"
+    text += 'forbiddirect\nsex cure\n\nrequiredirect\n"dose 1" "dose 2"'
+    allowed, required = constraints(file("\ufeff" + text.replace("\n", "\r\n")))
+    assert allowed.tolist() == [[0, 0, 1, 1, 1], [0, 0, 1, 1, 0], [0, 0, 0, 1, 1], [0, 0, 0, 0, 1], [0, 0, 0, 0, 0]]
+    assert np.argwhere(required).tolist() == [[2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "requiredirect\nage cure\nforbiddirect\nage cure",
+            "age -> cure is required by .*line 2, but forbidden by .*line 4",
+        ),
+        ("addtemporal\n1 age\n2 cure\nrequiredirect\ncure age", "cure -> age is required .* forbidden by the tiers"),
+        ("requiredirect\nage sex\nsex cure\ncure age", "cycle age -> sex -> cure -> age"),
+        ("forbiddirect\nage curre", "line 2: no variable is named 'curre'. The nearest is 'cure'"),
+        ("addtemporal\n1 age\n2 age", "'age' is in more than one tier"),
+        ("requiredirect\nid cure", "not in use"),
+        ("requiredirect\nage cure\ndose* cure", "3 required parents"),
+        ("age,cure", "line 1: expected one of Tetrad's headings"),
+    ],
+)
+def test_bad_knowledge_is_refused_by_name(text, message, file):
+    with pytest.raises(InputError, match=message):
+        constraints(file(text))
+
+
+@pytest.mark.parametrize(
+    "targets",
+    [
+        [None, "dose 1", ["age", "cure"], ""],
+        pd.DataFrame({"Target": [np.nan, "DOSE 1", "age;cure", "id"]}),
+        'condition,target\na,\nb,dose 1\nc,"age, cure"\na,\n',
+        "target\n\ndose 1\nage cure\n\n",
+    ],
+)
+def test_targets_in_any_form_give_the_same_cells(targets, file):
+    targets = file(targets) if isinstance(targets, str) else targets
+    assert np.argwhere(intervened_cells(targets, NAMES, 4)).tolist() == [[1, 2], [2, 0], [2, 4]]
+    with pytest.raises(InputError, match="has 4 rows, but the table has 5"):
+        intervened_cells(targets, NAMES, 5)
+
+
+def test_an_unknown_target_is_named_with_its_row():
+    with pytest.raises(InputError, match=r"row 2: no variable is named 'cur'\. The nearest is 'cure'"):
+        intervened_cells([None, "cur"], NAMES, 2)
