@@ -11,7 +11,7 @@ from tttscl_jax.simulation import Simulation, simulate
 def with_gaps(seed: int, variables: int, share: float) -> tuple[np.ndarray, np.ndarray]:
     """The mechanisms take turns, and a seed gives the same table whatever `share` of it is hidden."""
     mechanism, noise = (("linear", "uniform"), ("rff", "gaussian"), ("chebyshev", "gaussian"))[seed % 3]
-    recipe = Simulation(mechanism=mechanism, noise=noise, variables=variables, rows=500)
+    recipe = Simulation(mechanism=mechanism, noise=noise, variables=variables)
     x, truth = jax.device_get(simulate(jax.random.key(seed), recipe))
     return np.where(np.random.default_rng(seed).random(x.shape) < share, np.nan, x), truth
 

@@ -25,7 +25,7 @@ def test_dot_is_read_by_pydot():
 
 
 def test_graphml_is_read_by_networkx(file):
-    assert nx.utils.graphs_equal(nx.DiGraph(nx.read_graphml(file(_graph_text.graphml(DAG))).adj), nx.DiGraph(DAG.adj))
+    assert list(nx.read_graphml(file(_graph_text.graphml(DAG))).edges(data=True)) == list(DAG.edges(data=True))
 
 
 def test_tetrad_text_is_read_by_causal_learn_and_by_us(file):

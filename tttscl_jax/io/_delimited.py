@@ -83,9 +83,7 @@ def parse_delimited(
 ) -> pd.DataFrame:
     """The cells under the header, indexed by line number. Empty unnamed columns are dropped."""
     head = [line + "\n" for line in text.split("\n", _HEAD_LINES)[:_HEAD_LINES]]
-    separator = _SEPARATORS.get(layout.separator) or max(
-        _SEPARATORS.values(), key=lambda s: _regularity(_records(head, s))
-    )
+    separator = _SEPARATORS.get(layout.separator) or _separator(head, known_column)
     records = [record for record in _records(head, separator) if record.end >= layout.header_line]
     if not records:
         raise InputError(f"{path} is empty. It needs a row of column names, then the data.")
@@ -126,6 +124,12 @@ def parse_delimited(
     return frame.loc[is_filled.any(1) | keep_empty_rows, (frame.columns != "") | is_filled.any(0)]
 
 
+def _separator(lines: list[str], known_column: str) -> str:
+    if known_column and any(line.strip('" \n').lower() == known_column for line in lines):
+        return "\t"  # it is the only column, so spaces and commas belong to its cells
+    return max(_SEPARATORS.values(), key=lambda separator: _regularity(_records(lines, separator)))
+
+
 def _records(lines: list[str], separator: str) -> list[_Record]:
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
@@ -140,11 +144,10 @@ def _records(lines: list[str], separator: str) -> list[_Record]:
 def _regularity(records: list[_Record]) -> tuple[int, int]:
     """The right separator gives the most rows the same several cells, and then leaves the most numbers whole."""
     alike = max(Counter(len(record.cells) for record in records if len(record.cells) > 1).values(), default=0)
-    if 2 * alike < len(records) or alike < min(2, len(records)):
+    if 2 * alike < len(records) or alike < (1 if len(records) < 2 else 2):
         return 0, int(bool(records))  # one column, which still beats a separator that could not be parsed at all
-    return alike, sum(is_number(cell) for record in records for cell in record.cells) * 10 // sum(
-        len(r.cells) for r in records
-    )
+    cells = [cell for record in records for cell in record.cells]
+    return alike, 10 * sum(map(is_number, cells)) // len(cells)
 
 
 def _header_position(records: list[_Record], known_column: str) -> int:
