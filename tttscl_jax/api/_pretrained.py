@@ -59,8 +59,9 @@ class Pretrained:
             raise InputError(f"threshold must be at least 0 and, for AVICI, under 1, not {cut}.")
         tables, job = as_tables(data, self.columns), Job()
         names = tables.names or self.columns or [f"x{j}" for j in range(tables.x.shape[-1])]
+        signs: dict[str, np.ndarray] = {}
         if self.columns is None:
-            matrices, signs = _static.predict(job.mesh, self._settings, self._trained, tables.x, tables.row_counts), {}
+            matrices = _static.predict(job.mesh, self._settings, self._trained, tables.x, tables.row_counts)
             dags = acyclic_cuts(likelier_directions(matrices, cut))[0]
         else:
             matrices, signs = self._weights(job, tables, column_order(tables, self.columns))

@@ -1,6 +1,7 @@
 """`tttscl discover`."""
 
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -74,7 +75,8 @@ def run(values: flags.FlagValues) -> None:
 
 def _load(values: flags.FlagValues, data: Path | None, truth_file: Path | None) -> tuple[Table, np.ndarray | None]:
     frame, known = example() if data is None else (read_table(data, **given_settings(Layout, values)), None)
-    table = as_table(frame, **{name: values[name].value for name in _CHOICES if values[name].present})
+    choices: dict[str, Any] = {name: values[name].value for name in _CHOICES if values[name].present}
+    table = as_table(frame, **choices)
     if truth_file:
         return table, read_edges(truth_file, table.lookup)
     kept = [list(frame).index(name) for name in table.names]

@@ -1,5 +1,7 @@
 """From edge probabilities to one DAG."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
@@ -25,7 +27,8 @@ def likelier_directions(p: Float[np.ndarray, "*batch d d"], threshold: float) ->
 
 def acyclic_cuts(strengths: Float[np.ndarray, "m d d"]) -> tuple[Bool[np.ndarray, "m d d"], Bool[np.ndarray, " m"]]:
     """`greedy_dag` for a batch, in which few need it; and which of them had a cycle."""
-    dags, left = strengths > 0, np.ones(strengths.shape[:2], bool)
+    dags = strengths > 0
+    left: Any = np.ones(strengths.shape[:2], bool)
     while (left != (fed := (dags & left[..., None]).any(1))).any():
         left = fed
     for k in np.flatnonzero(left.any(1)):

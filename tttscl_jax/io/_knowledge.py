@@ -48,12 +48,13 @@ class Knowledge:
         listed = list(itertools.chain(*members))
         if twice := [i for i in listed if listed.count(i) > 1]:
             raise InputError(f"{where}: {self.names.present[twice[0]]!r} is in more than one tier. Keep it in one.")
-        for k, (tier, mark) in enumerate(itertools.zip_longest(members, marks, fillvalue="")):
+        for k, (tier, mark) in enumerate(zip(members, marks or [""] * len(members), strict=True)):
             barred = members[: k + ("*" in mark)] + (members[k + 2 :] if "-" in mark else [])
             self.forbid(tier, itertools.chain(*barred), where)
 
     def add_file(self, path: Path) -> None:
-        sections, tiers = _sections(path), {}
+        sections = _sections(path)
+        tiers: dict[int, tuple[list, str]] = {}
         for where, (number, *words) in sections["addtemporal"]:
             if not (tier := _TIER.fullmatch(number)):
                 raise InputError(f"{where}: start a tier with its number, such as 1 or 1*, not {number!r}.")

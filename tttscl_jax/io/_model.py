@@ -26,7 +26,8 @@ class Fitted(NamedTuple):
 
 def causal_model(fitted: Fitted, names: list[str], categories: dict[str, list[Any]]) -> None:
     """Samples each variable, in causal order, at a site with its name."""
-    sim, columns = jax.tree.map(jnp.asarray, fitted.sim), {}
+    sim = jax.tree.map(jnp.asarray, fitted.sim)
+    columns: dict[int, jax.Array] = {}
     for j in np.asarray(fitted.sim.order).tolist():
         own, (mean, scale) = take(fitted.sim.mechanisms, j), fitted.units[:, j]
         parents = jnp.broadcast_arrays(
@@ -41,7 +42,7 @@ def causal_model(fitted: Fitted, names: list[str], categories: dict[str, list[An
         else:
             noise = families(jnp.full(FAMILIES, own.continuous.scale))[own.continuous.family]
             place = dist.transforms.AffineTransform(centre.reshape(shape), spread.reshape(shape))
-            steps = [place, _Unwarp(encoder, own.view), dist.transforms.AffineTransform(mean, scale)]
+            steps = [place, _Unwarp(encoder, jnp.asarray(own.view)), dist.transforms.AffineTransform(mean, scale)]
             drawn = numpyro.sample(
                 names[j], dist.TransformedDistribution(noise.expand(shape), steps, validate_args=False)
             )
@@ -58,7 +59,7 @@ def _code(values: jax.Array, value: Any) -> jax.Array:
 class _Labelled(dist.Distribution):
     """A categorical distribution over the user's own numbers."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict] = {}
     support = dist.constraints.real
     pytree_data_fields = ("codes", "values")
 

@@ -133,7 +133,8 @@ def _copies(read: dict[Any, Column]) -> dict[Any, Any]:
             else values / np.nanmax(np.abs(column.values))
         )
 
-    names, columns, copies = list(read), list(read.values()), {}
+    names, columns = list(read), list(read.values())
+    copies: dict[Any, Any] = {}
     if len(columns) > 1:
         few = slice(None, None, -(-len(columns[0].values) // 300))
         # Where a few rows show no variation, they rule nothing out.

@@ -9,8 +9,6 @@ from sklearn.linear_model import BayesianRidge
 _ROUNDS = 4
 _NEIGHBOURS = 12
 _FIT_ROWS = 2000
-NOISE = 1.0
-TREES = True
 
 
 def impute(rng: np.random.Generator, x: Float[np.ndarray, "n d"], levels: tuple[int, ...]) -> Float[np.ndarray, "n d"]:
@@ -29,7 +27,7 @@ def impute(rng: np.random.Generator, x: Float[np.ndarray, "n d"], levels: tuple[
             if counts[j]:
                 filled[gaps[:, j], j] = _draw_classes(rng, given, np.eye(counts[j])[x[known, j].astype(int)], wanted)
             else:
-                filled[gaps[:, j], j] = _draw_values(rng, given, x[known, j], wanted, round_ >= _ROUNDS - 2)
+                filled[gaps[:, j], j] = _expect(rng, given, x[known, j], wanted, round_ >= _ROUNDS - 2)
     return filled
 
 
@@ -57,21 +55,18 @@ def _forest(rng: np.random.Generator, leaf: int) -> ExtraTreesRegressor:
     )
 
 
-def _draw_values(
+def _expect(
     rng: np.random.Generator, given: np.ndarray, y: np.ndarray, wanted: np.ndarray, is_curved: bool
 ) -> np.ndarray:
+    """A line, and what a forest adds to it. No noise is drawn: it would blur the shapes that decide directions."""
     line = BayesianRidge().fit(given, y)
-    guess, residuals = line.predict(wanted), y - line.predict(given)
-    if is_curved and TREES:
-        forest = _forest(rng, 2).fit(np.c_[given, y - residuals], residuals)
-        share = np.clip(
-            residuals @ forest.oob_prediction_ / (forest.oob_prediction_ @ forest.oob_prediction_ + 1e-12), 0, 1.5
-        )
-        guess, residuals = (
-            guess + share * forest.predict(np.c_[wanted, guess]),
-            residuals - share * forest.oob_prediction_,
-        )
-    return np.clip(guess + NOISE * rng.choice(residuals, len(wanted)), y.min(), y.max())
+    fitted, guess = line.predict(given), line.predict(wanted)
+    if is_curved:
+        forest = _forest(rng, 2).fit(np.c_[given, fitted], y - fitted)
+        unseen = forest.oob_prediction_
+        trust = np.clip((y - fitted) @ unseen / (unseen @ unseen + 1e-12), 0, 1.5)
+        guess += trust * forest.predict(np.c_[wanted, guess])
+    return np.clip(guess, y.min(), y.max())
 
 
 def _draw_classes(rng: np.random.Generator, given: np.ndarray, one_hot: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class Pretraining(Validated):
 
     def mix(self) -> list[tuple[str, ...]]:
         """Each (graph, mechanism, noise) that is not held out."""
-        parts = {"graph": GRAPHS, "mechanism": MECHANISMS, "noise": NOISES}
+        parts: dict[str, Any] = {"graph": GRAPHS, "mechanism": MECHANISMS, "noise": NOISES}
         chosen = {part: dict.fromkeys(_words(getattr(self, part), ",")) for part in parts}
         for part, words in chosen.items():
             for word in words or [""]:
@@ -54,7 +54,7 @@ class Pretraining(Validated):
         raise InputError("hold_out leaves nothing to train on.")
 
 
-_AVICI_DEFAULTS = {
+_AVICI_DEFAULTS: dict[str, Any] = {
     "train_steps": 6000,
     "batch_size": 8,
     "domains": 20_000,
@@ -81,7 +81,9 @@ def resolve_pretraining(model: str, has_data: bool, **changes: Any) -> Pretraini
         raise InputError(f"{min(idle)} is not a setting of {model}. Leave it out.")
     if has_data and (idle := changes.keys() - _ALWAYS):
         raise InputError(f"{min(idle)} describes simulated domains, but data was given. Leave out one of them.")
-    lists = {name: ",".join(value) for name, value in changes.items() if isinstance(value, list | tuple)}
+    lists: dict[str, Any] = {
+        name: ",".join(value) for name, value in changes.items() if isinstance(value, list | tuple)
+    }
     settings = Pretraining(model=model, **(_AVICI_DEFAULTS if model == "avici" else {}) | changes | lists)
     if model == "adag":
         require_choice("graph", settings.graph, GRAPHS)

@@ -30,11 +30,11 @@ def pretrain(job: Job, settings: Pretraining) -> Any:
     require_memory(job.mesh, {"Lower domains or rows.": 12 * s.domains * s.rows * s.variables})
     _network.announce_cost(job, _as_discover(s), s.rows, s.variables)
     mix, parts = s.mix(), []
+    sizes = {name: getattr(s, name) for name in ("variables", "rows", "edges_per_variable")}
     with job.stage("simulation"):
         for keys, (graph, mechanism, noise) in zip(
             jax.random.split(data_key, (len(mix), -(-s.domains // len(mix)))), mix, strict=True
         ):
-            sizes = {"variables": s.variables, "rows": s.rows, "edges_per_variable": s.edges_per_variable}
             parts.append(_simulate(keys, Simulation(graph=graph, mechanism=mechanism, noise=noise, **sizes)))
         tables, graphs = (np.concatenate(part) for part in zip(*parts, strict=True))
     with job.stage("training"):

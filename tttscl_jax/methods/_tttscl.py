@@ -84,7 +84,7 @@ def search(
     s, (seed_key, chain_key) = settings, jax.random.split(key)
     with job.stage("statistics"):
         weights, data = data.weights(), data._replace(x=impute(host_rng(key), data.x, data.levels))
-        options = {"weights": weights, "levels": data.levels or None, "penalize": s.penalize}
+        options: dict[str, Any] = {"weights": weights, "levels": data.levels or None, "penalize": s.penalize}
         stats = jax.block_until_ready(scoring.prepare(data.x, s.mechanism, s.noise, s.max_parents, **options))
     with job.stage("seed"):
         seed = seed_graph(job, seed_key, s.seed_graph, stats, constraints)

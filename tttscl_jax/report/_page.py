@@ -22,7 +22,7 @@ def page(
     marginals: list[dict[str, Any]],
     curve: list[dict[str, float]],
 ) -> str:
-    stretches = np.array_split(curve, min(len(curve), _CURVE_POINTS)) if curve else []  # type: ignore[arg-type]
+    stretches = np.array_split(np.array(curve), min(len(curve), _CURVE_POINTS)) if curve else []
     data = {
         "run": run,
         "links": _links(probabilities, dag),

@@ -28,7 +28,7 @@ def fit_families(
     batch = mesh.size * int(np.clip(chunk_size(mesh, 1200 * stats.features.shape[-1]), _MIN_BATCH, _MAX_BATCH))
     families = views.astype(np.int32), children.astype(np.int32), parents
     kinds = np.asarray(
-        stats.encoder.categories.count > 0 if stats.encoder.categories else np.zeros(parents.shape[1], bool)
+        stats.encoder.categories.levels > 0 if stats.encoder.categories else np.zeros(parents.shape[1], bool)
     )
     groups, results = [np.flatnonzero(kinds[children] == kind) for kind in (False, True)], []
     for is_categorical, group in enumerate(groups):
@@ -55,9 +55,11 @@ def fit_graphs(mesh: Mesh, stats: Stats, graphs: Bool[np.ndarray, "k d d"]) -> S
 
 @functools.partial(jax.jit, static_argnames="mesh")
 def fit_batch(mesh: Mesh, stats: Stats, families: tuple, is_categorical: Any = False) -> tuple[Array, Mechanism]:
-    return sharded_map(
-        lambda both, family: score_and_fit(both[0], *family, both[1]), (stats, is_categorical), families, mesh
-    )
+    def one(shared: tuple, family: tuple) -> tuple[Array, Mechanism]:
+        view, child, parents = family
+        return score_and_fit(shared[0], view, child, parents, shared[1])
+
+    return sharded_map(one, (stats, is_categorical), families, mesh)
 
 
 _orders = jax.jit(jax.vmap(topological_order))

@@ -28,7 +28,7 @@ class Basis(NamedTuple):
 
 
 class Categories(NamedTuple):
-    count: Array  # zero for a continuous variable
+    levels: Array  # zero for a continuous variable
     contrasts: Array  # [block, levels]: orthonormal over the rows
 
 

@@ -91,9 +91,9 @@ def score_and_fit(
         return jax.nn.logsumexp(evidence), Continuous(regression, family, scale, bounds)
 
     if stats.codes is None or stats.encoder.categories is None:
-        (score, continuous), classifier, contrasts = regress(), None, 1
+        (score, continuous), classifier, contrasts = regress(), None, jnp.ones((), int)
     else:
-        counts, classes = stats.encoder.categories.count, stats.codes[child]
+        counts, classes = stats.encoder.categories.levels, stats.codes[child]
         given = Parents(blocks, stats.codes[parents], jnp.where(used, counts[parents], 1))
         score, continuous, classifier = _either(
             counts[child] > 0 if is_categorical is None else is_categorical,

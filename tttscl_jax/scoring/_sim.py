@@ -66,7 +66,7 @@ def sample(
         if probabilities is not None:
             # A categorical variable's noise is normal, which its distribution function makes uniform.
             code = (probabilities.cumsum(1) < jax.scipy.special.ndtr(noise[child])[:, None]).sum(1)
-            values = jnp.where(encoder.categories.count > 0, jnp.minimum(code, encoder.categories.count - 1), values)
+            values = jnp.where(encoder.categories.levels > 0, jnp.minimum(code, encoder.categories.levels - 1), values)
         if interventions is None:
             return values
         set_to = jnp.asarray(interventions)[:, child]
@@ -84,8 +84,8 @@ def conditional(
     mean, spread = predict(sim.model, own.continuous.regression, blocks, own.used)
     if own.classifier is None or encoder.categories is None:
         return mean, spread, None
-    given = Parents(blocks, parents.astype(int), jnp.where(own.used, theirs.categories.count, 1))
-    return mean, spread, class_probabilities(own.classifier, encoder.categories.count, given)
+    given = Parents(blocks, parents.astype(int), jnp.where(own.used, theirs.categories.levels, 1))
+    return mean, spread, class_probabilities(own.classifier, encoder.categories.levels, given)
 
 
 def with_unit_noise(sim: SIM) -> SIM:
