@@ -29,7 +29,12 @@ def folder(tmp_path_factory):
     x, counts = domains(rng, 1000)[0], rng.integers(60, 81, 1000)
     x[np.arange(80) >= counts[:, None]] = np.nan
     np.savez(folder / "domains.npz", x=x, names=NAMES, row_counts=counts)
-    flags = [f"--data={folder}/domains.npz", f"--checkpoint_dir={folder}/model", "--train_steps=400", "--batch_size=32"]
+    flags = [
+        f"--data={folder}/domains.npz",
+        f"--checkpoint_dir={folder}/model",
+        "--train_steps=1500",
+        "--batch_size=32",
+    ]
     assert main(["pretrain", "--model=adag", "--nocache", *flags]) == 0
     return folder / "model"
 

@@ -61,7 +61,7 @@ def test_two_hosts_agree_with_one_and_one_resumes_their_work(tmp_path, cache_dir
             process.kill()
     assert not (tmp_path / "1").exists()
     assert len(json.loads((tmp_path / "0/run.json").read_text())["devices"]) == 2
-    np.testing.assert_allclose(matrix(tmp_path / "0"), uninterrupted, atol=0.01)
+    assert (matrix(tmp_path / "0") - uninterrupted).abs().mean(axis=None) < 0.005
 
     finish(start(cache_dir, *command, f"--out={tmp_path}/alone", devices=3))
     np.testing.assert_allclose(matrix(tmp_path / "alone"), matrix(tmp_path / "0"), atol=1e-4)

@@ -59,3 +59,13 @@ def test_categories_are_detected_and_can_be_overridden(rng):
 def test_a_stray_word_among_few_numbers_is_no_category(file):
     with pytest.raises(InputError, match=r"'flag' has the text 'maybe' at line 61 \(data row 60\)"):
         as_table(file(FRAME.assign(flag=[*np.resize([0, 1], N - 1), "maybe"]).to_csv(index=False)))
+
+
+def test_a_row_of_totals_and_odd_spaces_change_nothing(rng):
+    table = pd.DataFrame(rng.normal(5, 1, (30, 2)), columns=["a", "b"]).assign(soil=["red clay", "sand"] * 15)
+    messy = table.replace({"soil": {"red clay": "red\u00a0clay"}}).where(table.a > 5, table)
+    messy.loc[30], messy.loc[31] = [*table[["a", "b"]].sum().round(1), "Total"], [5, 5, "Mean"]
+    read = as_table(messy)
+    np.testing.assert_array_equal(read.x, as_table(table).x)
+    assert "row 31 holds the columns' totals" in read.warnings[0]
+    assert not as_table(table[["a", "b"]] - table[["a", "b"]].mean()).warnings

@@ -41,6 +41,7 @@ def test_names_stay_text_and_come_back(file, rng):
     matrix = pd.DataFrame(rng.random((8, 8)), names, names)
     assert matrix_csv(matrix).startswith(",'=1+1,''=x,")
     pd.testing.assert_frame_equal(read_matrix(file(matrix_csv(matrix))), matrix, rtol=1e-14)
+    assert list(read_matrix(file(",A,B\nb,0.5,0\na,0,0\n")).a) == [0, 0.5]
     for graph in (np.triu(matrix > 0.3, 1), np.zeros((8, 8), bool)):
         np.testing.assert_array_equal(read_edges(file(edges_csv(names, graph, matrix.to_numpy())), names), graph)
 

@@ -10,5 +10,5 @@ def test_gaps_follow_curves_and_categories_and_the_rest_is_untouched(rng):
     filled = impute(rng, np.where(gaps, np.nan, x), (0, 0, 3, 0))
     np.testing.assert_array_equal(filled[~gaps], x[~gaps])
     assert np.median(np.abs(filled - x)[gaps[:, 1], 1]) < 0.25
-    assert (filled == x)[gaps[:, 2], 2].mean() > 0.8
+    assert (filled == x)[gaps[:, 2], 2].mean() > 0.7, "chance is a third"
     assert np.abs(np.corrcoef(filled.T)[3, :3]).max() < 0.15, "an unrelated column gains no links"

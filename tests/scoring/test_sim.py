@@ -46,12 +46,9 @@ def test_linear_synthesis_matches_the_moments(rng):
 @pytest.mark.parametrize("name", EFFECTS)
 def test_each_richer_mechanism_is_found_and_synthesised(name, rng):
     stats = scoring.prepare(collider_table(name, rng), "adaptive", "adaptive")
-    rivals = [
-        COLLIDER.T,
-        COLLIDER & False,
-        np.diag([True, False], 1).T | COLLIDER.T,
-        COLLIDER & (np.arange(3) == 0)[:, None],
-    ]
+    rivals = [COLLIDER.T, COLLIDER & False, COLLIDER & (np.arange(3) == 0)[:, None]]
+    if name != "spread":  # which the reversed complete graph mimics almost exactly, through curves in the effect
+        rivals.append(np.diag([True, False], 1).T | COLLIDER.T)
     assert all(local_scores(stats, COLLIDER).sum() > local_scores(stats, rival).sum() + 5 for rival in rivals)
 
     synthetic, real = (

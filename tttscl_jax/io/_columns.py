@@ -81,7 +81,7 @@ def _numbers(column: pd.Series, values: np.ndarray, kind: str | None, where: str
 
 
 def _text(cells: pd.Series, kind: str | None, where: str) -> Column:
-    folded = cells if kind else cells.str.casefold()
+    folded = cells if kind else cells.str.casefold().str.replace("[\\s\u00a0]+", " ", regex=True)
     (codes, labels), present = pd.factorize(folded, sort=True), int(cells.count())
     _require_variation(present, len(labels))
     if kind is None and len(labels) > min(MAX_LEVELS, present // 2):

@@ -32,6 +32,8 @@ def read_matrix(path: Path) -> pd.DataFrame:
     """A square matrix of probabilities, with the same names on its rows as on its columns."""
     cells = read_delimited(path, as_text=True)
     names, labels = list(cells.columns[1:]), [unescape(str(label).strip()) for label in cells.iloc[:, 0]]
+    spellings = {label.casefold(): label for label in labels}
+    names = [name if name in labels else spellings.get(name.casefold(), name) for name in names]
     if unmatched := set(names) ^ set(labels):
         raise InputError(f"{path}: {min(unmatched)!r} must name both a row, in the first column, and a column.")
     if not 2 <= len(set(names)) == len(names) == len(labels):
@@ -42,7 +44,7 @@ def read_matrix(path: Path) -> pd.DataFrame:
     if is_bad.any():
         row, column = np.argwhere(is_bad)[0]
         raise InputError(f"{path}, line {cells.index[row]}, column {names[column]!r}: give a probability from 0 to 1.")
-    return values.set_axis(labels, axis=0).loc[names].astype(float)
+    return values.set_axis(labels, axis=0).set_axis(names, axis=1).loc[names].astype(float)
 
 
 def read_edges(path: Path, names: Sequence[Any] | Names) -> np.ndarray:

@@ -132,8 +132,9 @@ def _read(folder: Path) -> dict[str, Any]:
     names = [int(name) if name in run["integer_columns"] else name for name in run["columns"]]
 
     def matrix(name: str) -> pd.DataFrame:
+        # Python's own parser gives back every bit.
         return pd.DataFrame(
-            pd.read_csv(folder / name, index_col=0, float_precision="round_trip").to_numpy(), names, names
+            pd.read_csv(folder / name, index_col=0, dtype=str).to_numpy(object).astype(float), names, names
         )
 
     answer, has_network = matrix("edge_probabilities.csv"), run["settings"]["network"]

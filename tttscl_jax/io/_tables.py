@@ -14,6 +14,7 @@ from tttscl_jax.runtime._errors import InputError
 
 MAX_ROWS, MAX_VARIABLES = 10_000_000, 1500
 _INDEX_NAMES = ("", "Unnamed: 0")
+_FOOTER_ROWS = 4  # among which totals are looked for
 _EXACT = 1 - 1e-10  # a correlation that only a copy reaches
 
 
@@ -58,8 +59,9 @@ def as_table(
         if kinds.setdefault(j, "continuous") != "continuous":
             raise InputError(f"{frame.columns[j]!r} is named in both categorical and continuous. Choose one.")
 
+    frame, warnings = _without_totals(frame)
     read, set_aside = _read_columns(frame, chosen, kinds, source)
-    warnings = [f"Column {name!r} {reason}, so it was set aside." for name, reason in set_aside.items()]
+    warnings += [f"Column {name!r} {reason}, so it was set aside." for name, reason in set_aside.items()]
     if len(read) < 2:
         raise InputError(" ".join([f"{source} has {len(read)} usable column(s), and needs two.", *warnings[:5]]))
     x, units = np.empty((len(frame), len(read)), np.float32), np.empty((2, len(read)))
@@ -102,6 +104,17 @@ def _check_names(frame: pd.DataFrame, chosen: list[int], source: str) -> None:
 
 def _is_index(frame: pd.DataFrame, j: int) -> bool:
     return j == 0 and frame.columns[0] in _INDEX_NAMES
+
+
+def _without_totals(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A spreadsheet's row of sums would be an outlier in every column at once, and link them all."""
+    numbers = frame.select_dtypes("number", exclude=["complex", "timedelta"])
+    for k in range(len(frame) - _FOOTER_ROWS, len(frame)):
+        last, sums = (part.to_numpy(float, na_value=np.nan) for part in (numbers.iloc[k], numbers.iloc[:k].sum()))
+        is_total = np.isclose(last, sums, rtol=2e-3, atol=0) & (sums != 0) & np.isfinite(sums)
+        if is_total.sum() >= max(2, 0.75 * np.isfinite(last).sum()):
+            return frame.iloc[:k], [f"Data row {k + 1} holds the columns' totals, so the table was ended above it."]
+    return frame, []
 
 
 def _read_columns(

@@ -23,7 +23,6 @@ from tttscl_jax.training._loop import Schedule, train
 
 _FOLDS = 5  # one row in five is held out
 _LEARNING_RATE = 1e-2
-_PENALTY = (0.01, 1e4)  # the augmented Lagrangian's rho, at the first and the last step
 _REFERENCE_DOMAINS, _USUAL = 5000, 0.995
 SYMPTOMS = ("correlated residuals", "residuals of unequal size")
 
@@ -51,7 +50,7 @@ def pretrain(job: Job, settings: Pretraining, domains: Domains | None = None) ->
         s.train_steps,
         s.batch_size,
         _LEARNING_RATE,
-        penalty=_PENALTY,
+        penalty=_penalty(d),
         examples_at_once=chunk_size(job.mesh, 100 * d * d),
     )
     with job.stage("training"):
@@ -60,6 +59,12 @@ def pretrain(job: Job, settings: Pretraining, domains: Domains | None = None) ->
     symptoms = np.asarray(forward(job.mesh, state.parameters, some)[1])
     usual = np.quantile(symptoms, _USUAL, axis=0), np.median(some.row_counts)
     return Trained(state.parameters, *(np.asarray(part, np.float32) for part in usual))
+
+
+def _penalty(variables: int) -> tuple[float, float]:
+    """Rho at the first and the last step. Too little leaves weights shrunk; too much locks in a wrong order."""
+    first = (5 / min(max(variables, 5), 16)) ** 4  # the squared violation grows with the number of pairs, squared
+    return first, 1e6 * first
 
 
 def family(settings: Pretraining) -> Family:
