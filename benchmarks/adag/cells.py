@@ -52,12 +52,13 @@ class Cell:
         return tttscl_jax.Pretrained.load(folder), seconds
 
     def _draw(self, family: Family, count: int, noise_ratio: float = 1.0, *, is_test: bool) -> tuple[np.ndarray, ...]:
-        """A quarter of all graph structures are kept for testing, unless the domains share one."""
+        """A quarter of all graph structures are kept for testing, unless all share one or the family is shifted."""
+        is_split = family == self.family and family.relation == "order_consistent"
         parts: list[tuple] = []
         while sum(len(x) for x, _ in parts) < count:
             key = jax.random.key(2 * len(parts) + is_test)
             x, weights = jax.device_get(simulate_domains(key, family, _BATCH, noise_ratio))
             is_held = np.array([hashlib.sha256(graph.tobytes()).digest()[0] < 64 for graph in weights != 0])
-            chosen = (is_held == is_test) | (family.relation == "heterogeneous")
+            chosen = (is_held == is_test) | (not is_split)
             parts.append((x[chosen][..., self.shuffle], weights[chosen][:, self.shuffle][..., self.shuffle]))
         return tuple(np.concatenate(part)[:count] for part in zip(*parts, strict=True))
