@@ -1,6 +1,5 @@
 """python -m benchmarks.tables --study=gaps|categories|interventions|experiments. Finished runs in --out are reused."""
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -66,11 +65,21 @@ def _real(folder: Path) -> tuple:
     return (table, targets, reference), read_edges(folder / "edges.csv", list(table))
 
 
+def _centred(x: tuple) -> dict[str, np.ndarray]:
+    """Removes each condition's own levels, which act as a hidden cause if it also moves what it does not target."""
+    table, targets = np.arcsinh(x[0]), x[1]
+    return _ours(table - table.groupby(targets.condition).transform("mean"), ", centred", interventions=targets)
+
+
+def _real_experiments() -> tuple[dict, dict]:
+    methods, data = _experiments({Path(folder).name: [_real(Path(folder))] for folder in FOLDERS.value})
+    return methods | {"centred": _centred}, data
+
+
 def main(_: list[str]) -> None:
     cache_compilations()
     print(hardware())
-    real = functools.partial(_experiments, {Path(folder).name: [_real(Path(folder))] for folder in FOLDERS.value})
-    studies = {"gaps": _gaps, "categories": _categories, "interventions": _simulated, "experiments": real}
+    studies = {"gaps": _gaps, "categories": _categories, "interventions": _simulated, "experiments": _real_experiments}
     run_study(STUDY.value, *studies[STUDY.value](), Path(OUT.value, "network" if NETWORK.value else "search"))
 
 
