@@ -62,9 +62,10 @@ def test_gaps_units_and_whole_numbers_keep_the_graph(rng):
 
 
 def test_more_columns_than_rows_is_cautious(rng):
-    result = tttscl_jax.discover(rng.normal(size=(12, 30)), network=False, candidates=4, **QUICK)
-    assert result.dag.number_of_edges() <= 3 and result.edge_probabilities.to_numpy().mean() < 0.02
-    assert "30 variables and only 12 rows" in result.run["warnings"][0]
+    for _ in range(3):
+        result = tttscl_jax.discover(rng.normal(size=(10, 11)), network=False, **QUICK)
+        assert result.dag.number_of_edges() <= 1 and result.edge_probabilities.to_numpy().max() < 0.5
+    assert "11 variables and only 10 rows" in result.run["warnings"][0]
 
 
 def test_the_model_answers_what_if_in_the_tables_units(known):

@@ -17,7 +17,7 @@ class Settings(Validated):
 
     mechanism: str = setting("adaptive", "How a variable may depend on its parents.", choices=MECHANISMS)
     noise: str = setting("adaptive", "What its noise may be like.", choices=NOISES)
-    max_parents: int = setting(8, "The most parents that a variable may have.", low=1, high=12)
+    max_parents: int = setting(8, "The most parents that a variable may have, up to one per 4 rows.", low=1, high=12)
     penalize: bool = setting(True, "Subtract the complexity penalty from the log-likelihood.")
     edge_penalty: float = setting(1.0, "Lambda: a further cost per edge, in nats.", low=0, high=1e6)
 

@@ -1,5 +1,6 @@
 """TTT-SCL: seed, search, and learn from what the search found."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from tttscl_jax.search._findings import Findings
 from tttscl_jax.search._order_search import OrderSettings, order_search
 from tttscl_jax.search._seeds import host_rng, seed_graph
 
+_ROWS_PER_PARENT = 4
 _SYNTHETIC_ROWS = 1000
 
 
@@ -54,6 +56,9 @@ class Outcome(NamedTuple):
 
 
 def tttscl(job: Job, data: Data, settings: Settings, constraints: Constraints) -> Outcome:
+    # With nearly as many parents as rows, any set fits pure noise so well that no penalty holds it back.
+    supported = max(len(data.x) // _ROWS_PER_PARENT, int(constraints.required.sum(0).max()), 1)
+    settings = dataclasses.replace(settings, max_parents=min(settings.max_parents, supported))
     check_memory(job.mesh, settings, data)
     if settings.network:
         _network.announce_cost(job, settings, *data.x.shape)
