@@ -1,7 +1,7 @@
 """Local and whole-graph scores: a log-likelihood summed over rows, less a complexity penalty."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -122,15 +122,16 @@ def _over_all_rows(
     stats: Stats, view: Array, child: Array, parents: Array, used: Array, contrasts: Any, score: Array
 ) -> Array:
     """All rows count under the Gaussian model, and the sample's `score` says how much the richer one adds."""
-    features = jnp.arange(max(stats.model.levels - 1, 1))
+    features, sample_gram = jnp.arange(max(stats.model.levels - 1, 1)), cast(Gram, stats.sample_gram)
 
     def gaussian(gram: Gram) -> Array:
         each = jax.vmap(lambda f: gram_score(stats, gram, view, child, list(parents), used.sum(), f))(features)
         return jnp.where(features < contrasts, each, 0).sum()
 
-    grams = jax.tree.map(lambda *both: jnp.stack(both), stats.gram, stats.sample_gram)
-    (everywhere, sampled), (rows, sampled_rows) = jax.vmap(gaussian)(grams), grams.rows[:, pattern_of(stats, child)]
-    return everywhere + jnp.minimum(rows / jnp.maximum(sampled_rows, 1), _EXTRAPOLATION) * (score - sampled)
+    # Two calls: stacking the Grams for a vmap would copy them whole for every batch of families.
+    pattern = pattern_of(stats, child)
+    ratio = stats.gram.rows[pattern] / jnp.maximum(sample_gram.rows[pattern], 1)
+    return gaussian(stats.gram) + jnp.minimum(ratio, _EXTRAPOLATION) * (score - gaussian(sample_gram))
 
 
 def subset_scores(stats: Stats, child: Array, candidates: Int[Array, " c"]) -> Float[Array, "v s"]:
