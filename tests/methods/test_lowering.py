@@ -54,7 +54,8 @@ def test_the_chains_lower(kernel):
                 ParentTable(np.zeros((4, 1), int), x[None, :4, :2]),
                 _ladders.Ladder(np.ones(2), np.zeros((2, 1)), 1.0),
             )
-            sweep, (_, target, states) = _ladders.ladder_sweep, _ladders._start(table, np.zeros((1, 2, 4), int), ladder)
+            sweep, neighbours = _ladders.ladder_sweep, _ladders.neighbours_of(np.asarray(table.candidates))
+            _, target, states = _ladders._start(table, neighbours, np.zeros((1, 2, 4), int), ladder)
         return advance_chains(
             make_mesh(), sweep, None, KEY, target, 10, init_chains(sweep, target, states), 0, 10
         ).draws

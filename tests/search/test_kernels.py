@@ -15,7 +15,7 @@ from tttscl_jax.runtime._job import Job
 from tttscl_jax.runtime._mesh import make_mesh
 from tttscl_jax.search import edge_init, edge_step
 from tttscl_jax.search._ladders import Ladder, edge_probabilities, run_ladders
-from tttscl_jax.search._order_kernel import order_init, order_move, order_target
+from tttscl_jax.search._order_kernel import neighbours_of, order_init, order_log_density, order_move, order_target
 from tttscl_jax.search._table import ParentTable
 
 D = 4
@@ -80,17 +80,36 @@ def test_edge_kernel_stays_acyclic_across_many_variables():
 def test_order_kernel_visits_its_target():
     candidates, scores = jnp.asarray(CANDIDATES), SCORES.copy()
     scores[1, ::2] = -np.inf  # requires the edge 0 -> 1
-    target = order_target(candidates, jnp.asarray(scores))
+    target = order_target(candidates, jnp.asarray(neighbours_of(CANDIDATES)), jnp.asarray(scores))
 
     def step(key, state):
         return order_move(jax.random.uniform(key, (2,)), state, target)
 
     visits = run(step, order_init(jnp.arange(D), candidates), moves=1500)
-    assert (
-        distance(visits.order, ORDERS, softmax(logsumexp(np.where(agreement(), dag_scores(scores), -np.inf), 1)))
-        < 0.015
-    )
-    np.testing.assert_array_equal(visits.earlier, jax.vmap(order_init, (0, None))(visits.order, candidates).earlier)
+    orders = np.argsort(visits.position)
+    assert distance(orders, ORDERS, softmax(logsumexp(np.where(agreement(), dag_scores(scores), -np.inf), 1))) < 0.015
+    np.testing.assert_array_equal(visits.earlier, jax.vmap(order_init, (0, None))(orders, candidates).earlier)
+
+
+@pytest.mark.parametrize("has_hub", [False, True])
+def test_order_move_draws_each_place_by_its_weight_among_many_variables(has_hub):
+    d, rng = 70, np.random.default_rng(0)
+    candidates = np.array([rng.choice(np.delete(np.arange(1, d), j - 1), 3, replace=False) for j in range(d)])
+    candidates[1:50, 0] *= not has_hub
+    neighbours = neighbours_of(candidates)
+    assert neighbours.shape[1] == (64 if has_hub else 32)
+    candidates = jnp.asarray(candidates)
+    target = order_target(candidates, jnp.asarray(neighbours), jnp.asarray(rng.normal(size=(d, 8)), float))
+    order, draws = jnp.asarray(rng.permutation(d)), (np.arange(5000) + 0.5) / 5000
+    move = jax.jit(jax.vmap(order_move, (0, None, None)))
+    for v in (0, 7, 69):
+        options = np.array([np.insert(order[order != v], place, v) for place in range(d)])
+        states = jax.vmap(order_init, (0, None))(options, candidates)
+        expected = softmax(np.asarray(jax.vmap(order_log_density, (0, None))(states, target), float))
+        moved, _ = move(np.c_[np.full(5000, (v + 0.5) / d), draws], order_init(order, candidates), target)
+        places = np.asarray(moved.position[:, v])
+        np.testing.assert_allclose(np.bincount(places, minlength=d) / 5000, expected, atol=5e-4)
+        jax.tree.map(lambda got, want, places=places: np.testing.assert_array_equal(got, want[places]), moved, states)
 
 
 def ladders(job, count, sweeps):

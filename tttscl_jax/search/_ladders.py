@@ -15,6 +15,7 @@ from tttscl_jax.search._chains import repeat, run_chains
 from tttscl_jax.search._order_kernel import (
     OrderState,
     OrderTarget,
+    neighbours_of,
     order_init,
     order_log_density,
     order_move,
@@ -24,7 +25,7 @@ from tttscl_jax.search._order_kernel import (
 from tttscl_jax.search._table import ParentTable, to_matrix
 from tttscl_jax.search._tempering import exchange
 
-_BY_RUNG = OrderTarget(None, 0)  # type: ignore[arg-type]
+_BY_RUNG = OrderTarget(None, None, 0)  # type: ignore[arg-type]
 
 
 class Ladder(NamedTuple):
@@ -50,25 +51,28 @@ def run_ladders(
     job: Job, name: str, key: PRNGKeyArray, table: ParentTable, orders: np.ndarray, ladder: Ladder, sweeps: int
 ) -> Ladders:
     """Runs from `orders`, of shape `[ladders, rungs, d]`."""
-    log_weights, target, states = _start(table, orders, ladder)
+    log_weights, target, states = _start(table, neighbours_of(np.asarray(table.candidates)), orders, ladder)
     chains = run_chains(job, name, key, ladder_sweep, target, states, sweeps)
     draws, log_density = chains.draws
-    return jax.device_get(Ladders(log_weights, draws.order, draws.earlier, log_density, chains.acceptance))
+    drawn = np.argsort(np.asarray(draws.position)).astype(np.int32)
+    return jax.device_get(Ladders(log_weights, drawn, draws.earlier, log_density, chains.acceptance))
 
 
 @jax.jit
-def _start(table: ParentTable, orders: Array, ladder: Ladder) -> tuple[Array, OrderTarget, OrderState]:
+def _start(
+    table: ParentTable, neighbours: Array, orders: Array, ladder: Ladder
+) -> tuple[Array, OrderTarget, OrderState]:
     candidates = jnp.asarray(table.candidates)
     relative = table.scores - table.scores.max((0, 2), keepdims=True)
     tempered = relative[:, None] / ladder.temperatures[:, None, None] + ladder.view_log_odds.T[..., None, None]
     log_weights = over_views(tempered) - ladder.edge_penalty * subset_members(candidates.shape[1]).sum(1)
     states = jax.vmap(jax.vmap(lambda order: order_init(order, candidates)))(orders)
-    return log_weights, order_target(candidates, log_weights), states
+    return log_weights, order_target(candidates, neighbours, log_weights), states
 
 
 def ladder_sweep(key: Array, states: OrderState, target: OrderTarget) -> tuple[OrderState, tuple, dict]:
     """`d` moves on each rung, then swaps between the rungs."""
-    rungs, d = states.order.shape
+    rungs, d = states.position.shape
     uniforms = jax.random.uniform(key, (rungs, d + 1, 2))
 
     def on_rung(uniforms: Array, state: OrderState, target: OrderTarget) -> tuple[OrderState, Array]:

@@ -3,6 +3,7 @@
 A *subset* is an integer whose bit i says whether it holds the variable's candidate i.
 """
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -21,6 +22,10 @@ from tttscl_jax.scoring._score import subset_members, subset_scores
 from tttscl_jax.scoring._stats import gram_only
 from tttscl_jax.search._pruning import pruned_scores
 
+# Most parent sets are small, and a program with fewer slots gives them the same score in under half the time.
+_FEW_PARENTS = 4
+_CELLS_WORTH_A_COMPILATION = 50_000
+
 
 class ParentTable(NamedTuple):
     candidates: np.ndarray | Array  # [d, c]
@@ -29,7 +34,7 @@ class ParentTable(NamedTuple):
 
 def build_table(job: Job, name: str, stats: Stats, candidates: np.ndarray, constraints: Constraints) -> ParentTable:
     d, c = candidates.shape
-    views, _, block, _ = stats.features.shape
+    views, _, block, sampled_rows = stats.features.shape
     chunk = chunk_size(job.mesh, 64 * views * block**2 << c)
     members, effects = subset_members(c), np.arange(d)[:, None]
     forbidden, required = (
@@ -41,12 +46,17 @@ def build_table(job: Job, name: str, stats: Stats, candidates: np.ndarray, const
     if not stats.model.needs_rows:
         return ParentTable(candidates, np.where(is_ruled_out, -np.inf, rough))
 
+    narrow = stats
+    if d * sampled_rows >= _CELLS_WORTH_A_COMPILATION and stats.model.max_parents > _FEW_PARENTS:
+        narrow = dataclasses.replace(stats, model=dataclasses.replace(stats.model, max_parents=_FEW_PARENTS))
+
     def advance(table: Array, start: int, stop: int) -> Array:
         def score(rows: np.ndarray, subsets: np.ndarray) -> np.ndarray:
             view, child = rows // (stop - start), start + rows % (stop - start)
             masks = np.zeros((len(rows), d), bool)
             np.put_along_axis(masks, candidates[child], members[subsets], 1)
-            return fit_families(job.mesh, stats, view, child, masks)[0]
+            is_narrow = masks.sum(1).max() <= _FEW_PARENTS
+            return fit_families(job.mesh, narrow if is_narrow else stats, view, child, masks)[0]
 
         block = pruned_scores(score, np.concatenate(rough[:, start:stop]), np.tile(required[start:stop], views))
         scores = np.array(table)
