@@ -130,7 +130,7 @@ def _numpy_chain(x: np.ndarray, start: np.ndarray, edge_penalty: float, temperat
 
 
 def time_to_flop(d: int) -> dict:
-    """Doubles our budget until our best graph's BIC is as good as FLOP's. The time is that of the last run."""
+    """The time of all our restarts, over the number whose best graph has a BIC as good as FLOP's."""
     import flopsearch
 
     x = linear_data(d, N)[0]
@@ -141,23 +141,26 @@ def time_to_flop(d: int) -> dict:
 
     their_seconds, marks = best_time(lambda: np.asarray(flopsearch.flop(x, 2.0, restarts=20)))
     their_bic = bic(extend((marks > 0) | (marks.T == 2), np.random.default_rng(0)))
-    for sweeps in (4, 8, 16, 32, 64, 128, 256):
-        settings = Settings(
-            mechanism="linear",
-            noise="gaussian",
-            edge_penalty=penalty,
-            seed_graph="random",
-            chains=16,
-            sweeps=sweeps,
-            kept_graphs=1,
-        )
+    settings = Settings(
+        mechanism="linear",
+        noise="gaussian",
+        edge_penalty=penalty,
+        seed_graph="random",
+        chains=16,
+        sweeps=16,
+        kept_graphs=1,
+    )
+    total, gaps = 0.0, []
+    for key in jax.random.split(jax.random.key(0), 8):
         seconds, (_, evidence) = best_time(
-            functools.partial(search, Job(), jax.random.key(0), Data(x), settings, Constraints.none(d)), 2
+            functools.partial(search, Job(), key, Data(x), settings, Constraints.none(d)), 1
         )
-        if (gap := bic(evidence.findings.graphs[0]) - their_bic) > -0.01:
-            break
+        total += seconds
+        gaps.append(float(bic(evidence.findings.graphs[0]) - their_bic))
+    reached = sum(gap > -0.01 for gap in gaps)
+    seconds = total / reached if reached else math.inf
     timings = {"our_seconds": seconds, "their_seconds": their_seconds, "ratio": their_seconds / seconds}
-    return timings | {"sweeps": sweeps, "our_bic_less_theirs": float(gap), "agree": bool(gap > -0.01)}
+    return timings | {"reached": reached, "our_bics_less_theirs": gaps, "agree": reached > 0}
 
 
 def _bic(covariance: np.ndarray, n: int, child: int, parents: np.ndarray) -> float:
