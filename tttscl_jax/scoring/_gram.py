@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from tttscl_jax.scoring._linalg import PIVOT_FLOOR
+from tttscl_jax.scoring._linalg import PIVOT_FLOOR, entries
 from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
 
 LOG_2_PI_E = math.log(2 * math.pi * math.e)
@@ -86,10 +86,9 @@ def _average(stats: Stats, rows: Array, sizes: ArrayLike, straight: Array, curve
 
 
 def covariances(stats: Stats, gram: Gram, view: Array, child: Array, rows: Array, columns: Array) -> Array:
-    """Entries of the child's Gram matrix, by one flat gather, which XLA neither copies for nor checks."""
-    width = gram.covariance.shape[-1]
-    index = ((pattern_of(stats, child) * len(stats.features) + view) * width + rows) * width + columns
-    return gram.covariance.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    """Entries of the child's Gram matrix."""
+    first_row = (pattern_of(stats, child) * len(stats.features) + view) * gram.covariance.shape[-1]
+    return entries(gram.covariance, first_row + rows, columns)
 
 
 def _submatrix(

@@ -17,6 +17,12 @@ def dot(a: ArrayLike, b: ArrayLike) -> Array:
     return jnp.matmul(a, b, precision="highest")
 
 
+def entries(array: Array, rows: Array, columns: Array) -> Array:
+    """`array[rows, columns]`, with the leading axes as one, by a flat gather that XLA neither copies for nor checks."""
+    index = rows * array.shape[-1] + columns
+    return array.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def whitener(matrix: Float[Array, "p p"]) -> tuple[Float[Array, "p p"], Float[Array, ""]]:
     """W such that W.T @ W inverts a positive definite matrix, and the matrix's log-determinant."""
     scale = jax.lax.rsqrt(jnp.diag(matrix))

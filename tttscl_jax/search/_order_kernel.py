@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from tttscl_jax.scoring._linalg import entries
 from tttscl_jax.search._table import sum_over_subsets, to_matrix
 
 _NEIGHBOUR_STEP = 32  # the number of neighbours is rounded up to it, so that most tables share a compilation
@@ -66,10 +67,10 @@ def order_move(uniforms: Float[Array, " 2"], state: OrderState, target: OrderTar
     # One packed key sorts faster than a key with a payload.
     places, line = jnp.divmod(jnp.sort(position[target.neighbours[v]] * d + target.neighbours[v], stable=False), d)
     # In gap g, v has passed the first g neighbours in the line.
-    bit, earlier = _entries(target.bits, v, line), state.earlier[line]
-    loss = _entries(target.totals, line, earlier & ~bit) - _entries(target.totals, line, earlier | bit)
-    own = jnp.cumulative_sum(_entries(target.bits, line, v), include_initial=True)
-    log_weights = jnp.cumulative_sum(loss, include_initial=True) + _entries(target.totals, v, own)
+    bit, earlier = entries(target.bits, v, line), state.earlier[line]
+    loss = entries(target.totals, line, earlier & ~bit) - entries(target.totals, line, earlier | bit)
+    own = jnp.cumulative_sum(entries(target.bits, line, v), include_initial=True)
+    log_weights = jnp.cumulative_sum(loss, include_initial=True) + entries(target.totals, v, own)
 
     weights, starts = jnp.exp(log_weights - log_weights.max()), jnp.append(0, places + 1)
     widths = jnp.diff(starts, append=d)
@@ -82,12 +83,6 @@ def order_move(uniforms: Float[Array, " 2"], state: OrderState, target: OrderTar
     changed, subsets = jnp.append(line, v), jnp.append(jnp.where(places < new, earlier & ~bit, earlier | bit), own[gap])
     is_changed = (subsets != jnp.append(earlier, state.earlier[v])).any()
     return OrderState(position, state.earlier.at[changed].set(subsets, unique_indices=True)), is_changed
-
-
-def _entries(matrix: Array, rows: Array, columns: Array) -> Array:
-    """`matrix[rows, columns]`, by one flat and unchecked gather."""
-    index = rows * matrix.shape[1] + columns
-    return matrix.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def parent_set_posterior(earlier: Int[Array, "draws d"], log_weights: Float[Array, "d s"]) -> Float[Array, "d s"]:
