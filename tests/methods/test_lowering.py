@@ -14,7 +14,7 @@ import tttscl_jax
 from tttscl_jax.methods import PRESETS, _plan
 from tttscl_jax.runtime import _programs
 
-NETWORKS = {"learn", "_apply"}
+NETWORKS = {"learn", "apply_network"}
 LOWERED = {}  # by call, so that tables of one standard size lower each program once
 
 

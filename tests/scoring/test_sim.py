@@ -37,12 +37,15 @@ def test_linear_synthesis_matches_the_moments(rng):
     np.testing.assert_allclose(synthetic.std(0), x.std(0), rtol=0.04)
     np.testing.assert_allclose(np.corrcoef(synthetic.T), np.corrcoef(x.T), atol=0.07)
 
-    unit = np.asarray(
-        sample(jax.random.key(0), dataclasses.replace(sim, mechanisms=scoring.with_unit_noise(sim.mechanisms)), 50_000)
-    ) / x.std(0)
-    for child in range(5):
-        design = np.c_[np.ones(len(unit)), unit[:, graph[:, child]]]
-        assert np.linalg.lstsq(design, unit[:, child])[1][0] / len(unit) == pytest.approx(1, abs=0.03)
+
+def test_the_papers_noise_is_normal_and_keeps_a_tight_relation(rng):
+    a = rng.uniform(-1, 1, 1000)
+    x = np.c_[a, a + rng.uniform(-0.14, 0.14, 1000)]
+    sim = fit(scoring.prepare(x, noise="fitted"), np.diag([True], 1))
+    normal = dataclasses.replace(sim, mechanisms=scoring.with_normal_noise(sim.mechanisms))
+    cause, effect = np.asarray(sample(jax.random.key(0), normal, 50_000)).T
+    assert np.corrcoef(cause, effect)[0, 1] == pytest.approx(0.99, abs=0.003)
+    assert abs(scipy.stats.kurtosis(effect - cause)) < 0.1
 
 
 @pytest.mark.parametrize("name", EFFECTS)

@@ -10,11 +10,11 @@ from tttscl_jax.methods._evidence import Evidence
 from tttscl_jax.methods._faint_links import with_faint_links
 from tttscl_jax.methods._hidden import Hidden
 from tttscl_jax.methods._parts import Parts
-from tttscl_jax.methods._plan import ROWS
 from tttscl_jax.methods._search import Findings, search
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.methods._synthesis import source_of
 from tttscl_jax.methods._window import same_step_share
+from tttscl_jax.models import SURVEY_ROWS
 from tttscl_jax.runtime import Job, host_rng, subkey
 from tttscl_jax.search import discounted
 
@@ -45,7 +45,7 @@ def search_once(job: Job, key: np.ndarray, evidence: Evidence, settings: Setting
 def _misfit(job: Job, key: np.ndarray, found: Findings, settings: Settings) -> Misfit:
     problem = found.problem
     best = found.posterior.best
-    count = -(-synthetic_rows_needed(problem.rows, problem.variables) // ROWS)
+    count = -(-synthetic_rows_needed(problem.rows, problem.variables) // SURVEY_ROWS)
     tables, _ = source_of(problem, found.scorer, best).each(job.mesh, key, np.zeros(count, int), settings.batch_size)
     real = np.where(problem.is_observed, problem.x, np.nan)[: problem.rows, : problem.variables]
     synthetic = np.concatenate(tables)

@@ -9,6 +9,7 @@ so its output is a log Bayes factor: what a table says beyond the corpus. The an
 reweighted by that factor for the user's table.
 """
 
+import contextlib
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from jax.sharding import Mesh
 from scipy.special import expit, logit
 
 from tttscl_jax.methods._data import Data
-from tttscl_jax.methods._plan import ROWS, Reader, plan_for_table
+from tttscl_jax.methods._plan import ROWS, Reader, plan_for_table, warn_if_unlearned
 from tttscl_jax.methods._reading import Labels, Tables, network_loss, outputs, read
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.methods._synthesis import Source
@@ -33,7 +34,7 @@ _LARGEST_LOG_FACTOR = 30  # far past certainty, and still finite when exponentia
 class TrainedNetwork(NamedTuple):
     parameters: dict
     blueprint: Blueprint | None  # None for a user's module that was read from a file
-    description: dict[str, Any]  # `size`, `pair_features` and `levels`, as `AVICI` takes them; and the `rows` it reads
+    description: dict[str, Any]  # the module's arguments, and the `rows` that it reads
 
 
 def train_and_predict(
@@ -50,15 +51,19 @@ def train_and_predict(
 
     `module` replaces our AVICI. `misfit`, from 0 to 1, is how unlike the table its synthetic ones are.
     """
-    with job.stage("training"):
+    # The paper's training has checkpoints of its own, since earlier ones are of another network on other noise.
+    with job.stage("training"), job.again("paper") if settings.synthesis == "paper" else contextlib.nullcontext():
         learner, reader, schedule = make_learner(job.mesh, key, settings, data, source, module)
         trained = train(subkey(key, "training"), learner, schedule, job=job)
+    if not reader.has_pairs:
+        warn_if_unlearned(job, trained.curve, _frequency(source).sum() / (data.own * (data.own - 1)))
     with job.stage("prediction"):
         tables = _subsamples(host_rng(subkey(key, "subsamples")), source)
         batches = schedule.batch_size, schedule.examples_at_once
         each = outputs(job.mesh, learner.blueprint, reader, trained.parameters, tables, *batches)
     size = settings.model_size if module is None else None
     description = {"size": size, "pair_features": reader.pair_features, "levels": reader.levels}
+    description["has_own_norms"] = module is None and settings.synthesis == "paper" and not reader.has_pairs
     network = TrainedNetwork(trained.parameters, learner.blueprint, description | {"rows": reader.attended_rows})
     # The network reads the user's own columns, so an edge from a given one keeps the search's probability.
     d = data.own
@@ -89,6 +94,7 @@ def make_learner(
     def padded(matrices: np.ndarray) -> np.ndarray:
         return pad_to(matrices[..., : data.own, : data.own], reader.variables, reader.variables)
 
+    source = source._replace(length=ROWS)
     graphs, weights = source.corpus
     offset = padded(logit(np.clip(_frequency(source), _RAREST, 1 - _RAREST)) * reader.has_pairs).astype(np.float32)
     is_variable = np.arange(reader.variables) < data.own

@@ -62,10 +62,10 @@ def outputs(
     for start in range(0, count, batch):
         x, is_set = take((tables.x, tables.is_set), np.arange(start, start + batch) % count)
         inputs = read(mesh, reader, tables._replace(x=x, is_set=is_set))
-        results.append(jax.device_get(_apply(mesh, blueprint, at_once, parameters, inputs)))
+        results.append(jax.device_get(apply_network(mesh, blueprint, at_once, parameters, inputs)))
     return np.concatenate(results)[:count]
 
 
 @program(static=2, quick=True)
-def _apply(mesh: Mesh, blueprint: Blueprint, at_once: int | None, parameters: dict, inputs: Inputs) -> Array:
+def apply_network(mesh: Mesh, blueprint: Blueprint, at_once: int | None, parameters: dict, inputs: Inputs) -> Array:
     return sharded_map(blueprint, parameters, inputs, mesh, at_once)

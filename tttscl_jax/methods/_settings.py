@@ -37,7 +37,7 @@ class Settings(Validated):
 
     network: bool = setting(True, "Train a network. Without it, the search's ensemble is the answer.")
     synthesis: str = setting(
-        "fitted", "Fresh data with fitted noise, or K fixed sets with N(0, 1) noise.", choices=("fitted", "paper")
+        "fitted", "Fresh data with fitted noise, or K fixed sets with normal noise.", choices=("fitted", "paper")
     )
     network_input: str = setting(
         "all", "Whether the network also sees statistics and the search's findings.", choices=("all", "data")

@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 from scipy.special import expit
 
-from tttscl_jax.methods._plan import Network, Reader, announce_cost, plan
+from tttscl_jax.methods._plan import Network, Reader, announce_cost, plan, warn_if_unlearned
 from tttscl_jax.methods._pretraining import Pretraining
 from tttscl_jax.methods._reading import Labels, Tables, network_loss, outputs, read
 from tttscl_jax.methods._settings import Settings
@@ -37,7 +37,9 @@ def pretrain(job: Job, settings: Pretraining) -> Any:
 
     with job.stage("training"):
         start = network.starting_parameters(np.asarray(jax.random.key_data(init_key)))
-        return train(train_key, Learner(network.recipe, start, batches, network_loss), schedule, job=job).parameters
+        trained = train(train_key, Learner(network.recipe, start, batches, network_loss), schedule, job=job)
+    warn_if_unlearned(job, trained.curve, graphs.mean() * s.variables / (s.variables - 1))
+    return trained.parameters
 
 
 def outline(settings: Pretraining) -> Any:

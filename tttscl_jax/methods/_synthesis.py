@@ -9,10 +9,10 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
-from tttscl_jax.methods._plan import ROWS
 from tttscl_jax.methods._reading import Tables
+from tttscl_jax.models import SURVEY_ROWS
 from tttscl_jax.runtime import device_key, host_rng, program, sharded_map
-from tttscl_jax.scoring import Models, Problem, Scorer, with_unit_noise
+from tttscl_jax.scoring import Models, Problem, Scorer, with_normal_noise
 from tttscl_jax.search import Corpus
 from tttscl_jax.simulation import standardize
 
@@ -38,7 +38,7 @@ class TrainingSet(NamedTuple):
 
 
 class Source(NamedTuple):
-    """Draws tables of `ROWS` rows from a corpus's graphs."""
+    """Draws tables from a corpus's graphs."""
 
     problem: Problem
     rows: int  # the problem's, which a step has no time to count
@@ -46,6 +46,7 @@ class Source(NamedTuple):
     models: Models
     fixed_keys: np.ndarray | None  # the paper's synthesis: each graph has one data set, always the same
     has_interventions: bool
+    length: int = SURVEY_ROWS  # of each table
 
     def draw(self, mesh: Mesh, rng: np.random.Generator, graphs: np.ndarray, *, is_blurred: bool = False) -> Tables:
         """A table for each of the listed graphs. It repeats what was set or given in random rows of the user's."""
@@ -54,11 +55,11 @@ class Source(NamedTuple):
         is_set = set_to = None
         is_given = problem.is_variable & ~problem.is_child
         if self.has_interventions or is_given.any():
-            rows = np.stack([host_rng(key[0]).integers(self.rows, size=ROWS) for key in keys])
+            rows = np.stack([host_rng(key[0]).integers(self.rows, size=self.length) for key in keys])
             is_set = problem.is_set[rows] if self.has_interventions else None
             set_to = np.where(problem.is_set[rows] | is_given, problem.x[rows], np.float32("nan"))
         blurred = (problem.levels == 0) & (is_blurred and self.fixed_keys is None)
-        x = _sample(mesh, self.models.chosen(graphs), keys, set_to, blurred)
+        x = _sample(mesh, self.length, self.models.chosen(graphs), keys, set_to, blurred)
         return Tables(x, is_set, problem.levels, self.rows, problem.own)
 
     def each(self, mesh: Mesh, key: np.ndarray, graphs: np.ndarray, batch: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +81,7 @@ def make_source(key: np.ndarray, problem: Problem, scorer: Scorer, corpus: Corpu
     if synthesis == "fitted":
         return Source(problem, problem.rows, corpus, models, None, has_interventions)
     if scorer.is_sketched:  # a user's score has its own noise
-        models = dataclasses.replace(models, mechanisms=with_unit_noise(models.mechanisms))
+        models = dataclasses.replace(models, mechanisms=with_normal_noise(models.mechanisms))
     return Source(
         problem, problem.rows, corpus, models, random_keys(host_rng(key), len(corpus.graphs)), has_interventions
     )
@@ -97,12 +98,12 @@ def random_keys(rng: np.random.Generator, count: int) -> np.ndarray:
     return rng.integers(2**32, size=(count, 2, 2), dtype=np.uint32)
 
 
-@program()
-def _sample(mesh: Mesh, models: Models, keys: Array, set_to: Array | None, is_blurred: Array) -> Array:
+@program(static=1)
+def _sample(mesh: Mesh, rows: int, models: Models, keys: Array, set_to: Array | None, is_blurred: Array) -> Array:
     def sample_one(shared: tuple, item: tuple) -> Array:
         common, is_blurred = shared
         order, mechanisms, keys, set_to = item
-        x = dataclasses.replace(common, orders=order, mechanisms=mechanisms).sample(device_key(keys[0]), ROWS, set_to)
+        x = dataclasses.replace(common, orders=order, mechanisms=mechanisms).sample(device_key(keys[0]), rows, set_to)
         return jnp.where(is_blurred, _blur(device_key(keys[1]), x), x)
 
     common: Any = dataclasses.replace(models, orders=None, mechanisms=None)

@@ -24,7 +24,7 @@ from tttscl_jax.runtime import Job, host_key, host_rng, pad_to, subkey
 from tttscl_jax.scoring import MOST_ROWS, SIM, RegressionScorer, sample_rows, standard_width
 from tttscl_jax.search import GraphPrior, distinct
 
-_SYNTHETIC_TABLES = 5  # of the DAG, for the report's histograms
+_SYNTHETIC_TABLES = 2  # of the DAG, for the report's histograms
 
 
 class CausalModel(NamedTuple):

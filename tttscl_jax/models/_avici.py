@@ -45,15 +45,20 @@ class Execution:
     rematerialize: bool = False
 
 
+def _norm_if(is_wanted: bool, width: int, rngs: nnx.Rngs) -> nnx.LayerNorm | None:
+    return nnx.LayerNorm(width, rngs=rngs) if is_wanted else None
+
+
 class Block(nnx.Module):
     """A pre-LayerNorm transformer block that attends along the middle axis."""
 
-    def __init__(self, size: Size, execution: Execution, rngs: nnx.Rngs) -> None:
+    def __init__(self, size: Size, execution: Execution, has_own_norms: bool, rngs: nnx.Rngs) -> None:
         self.size, self.execution = size, execution
         linear = functools.partial(nnx.Linear, dtype=execution.dtype, rngs=rngs)
         inner = size.heads * size.head_width
         self.attention_norm, self.hidden_norm = (nnx.LayerNorm(size.width, rngs=rngs) for _ in range(2))
         self.query, self.key, self.value = (linear(size.width, inner) for _ in range(3))
+        self.key_norm, self.value_norm = (_norm_if(has_own_norms, size.width, rngs) for _ in range(2))
         self.mix = linear(inner, size.width)
         self.up, self.down = linear(size.width, size.hidden), linear(size.hidden, size.width)
 
@@ -62,9 +67,12 @@ class Block(nnx.Module):
         # Flat tokens make each projection one plain matrix product.
         tokens = z.reshape(-1, z.shape[-1])
         normed = self.attention_norm(tokens)
-        query, keys, value = (
-            project(normed).reshape(*z.shape[:2], self.size.heads, -1) for project in (self.query, self.key, self.value)
+        projected = (
+            self.query(normed),
+            self.key(self.key_norm(tokens) if self.key_norm else normed),
+            self.value(self.value_norm(tokens) if self.value_norm else normed),
         )
+        query, keys, value = (part.reshape(*z.shape[:2], self.size.heads, -1) for part in projected)
         attended = self._attend(query, keys, value, is_real).reshape(len(tokens), -1)
         tokens += self._drop(self.mix(attended), key, 0)
         tokens += self._drop(self.down(nnx.relu(self.up(self.hidden_norm(tokens)))), key, 1)
@@ -89,12 +97,15 @@ class Block(nnx.Module):
 class BilinearHead(nnx.Module):
     """The published head: `exp(t) * u_i . v_j + b`, for unit vectors u and v."""
 
-    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
+    def __init__(self, width: int, has_own_norms: bool, rngs: nnx.Rngs) -> None:
+        self.cause_norm, self.effect_norm = (_norm_if(has_own_norms, width, rngs) for _ in range(2))
         self.cause, self.effect = (nnx.Linear(width, width, rngs=rngs) for _ in range(2))
         self.log_scale, self.bias = nnx.Param(jnp.float32(_LOG_SCALE)), nnx.Param(jnp.float32(_BIAS))
 
     def __call__(self, z: Float[Array, "d w"], inputs: Inputs) -> Float[Array, "d d"]:
-        u, v = (a * jax.lax.rsqrt((a * a).sum(-1, keepdims=True) + 1e-12) for a in (self.cause(z), self.effect(z)))
+        cause = self.cause(self.cause_norm(z) if self.cause_norm else z)
+        effect = self.effect(self.effect_norm(z) if self.effect_norm else z)
+        u, v = (a * jax.lax.rsqrt((a * a).sum(-1, keepdims=True) + 1e-12) for a in (cause, effect))
         return jnp.exp(self.log_scale[...]) * dot(u, v.T) + self.bias[...]
 
 
@@ -109,6 +120,7 @@ class AVICI(nnx.Module):
       pair_features: if not zero, the head also reads that many features of each pair, and starts at zero output.
       levels: how many one-hot channels follow each cell's value and flag.
       execution: private.
+      has_own_norms: whether queries, keys, values and both heads each have a LayerNorm, as published, or share them.
       rngs: for the starting parameters.
     """
 
@@ -118,6 +130,7 @@ class AVICI(nnx.Module):
         pair_features: int = 0,
         levels: int = 0,
         execution: Execution | None = None,
+        has_own_norms: bool = False,
         *,
         rngs: nnx.Rngs,
     ) -> None:
@@ -131,21 +144,25 @@ class AVICI(nnx.Module):
 
         @nnx.vmap
         def stack(key: Array) -> Block:
-            return Block(self.size, self.execution, nnx.Rngs(key))
+            return Block(self.size, self.execution, has_own_norms, nnx.Rngs(key))
 
         # Stacked parameters let one scan compile a single pair of blocks, whatever the depth.
         self.over_variables = stack(jax.random.split(rngs(), self.size.blocks // 2))
         self.over_rows = stack(jax.random.split(rngs(), self.size.blocks // 2))
         self.norm = nnx.LayerNorm(width, rngs=rngs)
-        self.head_norm = nnx.LayerNorm(width, rngs=rngs)
+        self.head_norm = _norm_if(not has_own_norms, width, rngs)
         self.head: Any = (
             PairHead(width, pair_features, self.size.pair_layers, self.size.pair_width, self.execution.dtype, rngs)
             if pair_features
-            else BilinearHead(width, rngs)
+            else BilinearHead(width, has_own_norms, rngs)
         )
 
     def __call__(self, inputs: Inputs, key: PRNGKeyArray | None = None) -> Float[Array, "d d"]:
         """The log-odds of each edge, with a row per cause. A key turns dropout on."""
+        return self.head(self.summarize(inputs, key), inputs)
+
+    def summarize(self, inputs: Inputs, key: PRNGKeyArray | None = None) -> Float[Array, "d w"]:
+        """The vector for each variable that the head reads."""
         structure, stacked = nnx.split((self.over_variables, self.over_rows))
 
         def both_ways(z: Array, layer: tuple) -> tuple[Array, None]:
@@ -159,7 +176,8 @@ class AVICI(nnx.Module):
         keys = jax.random.split(key, (pairs_of_blocks, 2)) if key is not None and self.size.dropout else None
         step = jax.checkpoint(both_ways) if self.execution.rematerialize else both_ways
         z, _ = jax.lax.scan(step, self.embed(inputs.cells), (stacked, keys), unroll=pairs_of_blocks == 1)
-        return self.head(self.head_norm(_max_over_rows(self.norm(z), inputs.is_row)), inputs)
+        pooled = _max_over_rows(self.norm(z), inputs.is_row)
+        return self.head_norm(pooled) if self.head_norm else pooled
 
 
 def _max_over_rows(z: Float[Array, "n d w"], is_row: Any) -> Float[Array, "d w"]:
@@ -169,17 +187,20 @@ def _max_over_rows(z: Float[Array, "n d w"], is_row: Any) -> Float[Array, "d w"]
     return jnp.where(jnp.arange(len(z))[:, None, None] == highest, z, 0).sum(0)
 
 
-def starting_parameters(outline: dict, rng: np.random.Generator) -> dict:
-    """Distributed as `AVICI`'s own, given their shapes. Drawing them on the host spares a compilation."""
+def starting_parameters(outline: dict, rng: np.random.Generator, *, as_published: bool = False) -> dict:
+    """Distributed as `AVICI`'s own, given their shapes. Drawing them on the host spares a compilation.
+
+    As published, the weights have twice the variance, 2 / fan-in, and every bias but the last is zero.
+    """
     is_paired = "pair" in outline["head"]
     constants = {"head.log_scale": _LOG_SCALE, "head.bias": _BIAS}
 
     def draw(path: tuple, leaf: Any) -> np.ndarray:
         name = jax.tree_util.keystr(path, simple=True, separator=".")
-        if name == "embed.bias" and not is_paired:
+        if name == "embed.bias" and not is_paired and not as_published:
             return rng.normal(size=leaf.shape)
         if name.endswith("kernel") and name != "head.out.kernel":
-            return rng.normal(size=leaf.shape) / np.sqrt(leaf.shape[-2])
+            return rng.normal(size=leaf.shape) * np.sqrt((1 + as_published) / leaf.shape[-2])
         return np.full(leaf.shape, constants.get(name, name.endswith("scale")))
 
     return jax.tree.map_with_path(lambda path, leaf: draw(path, leaf).astype(np.float32), outline)

@@ -81,6 +81,8 @@ def chunked_map(function: Callable, items: Any, chunk: int | None) -> Any:
     `lax.map(batch_size=...)` would compile the function a second time for the remainder.
     """
     count = _length(items)
+    if chunk == 1:  # with no vmap, a branch that is not taken costs nothing
+        return jax.lax.map(function, items)
     if chunk is None or chunk >= count:
         return jax.vmap(function)(items)
     chunks = -(-count // chunk)

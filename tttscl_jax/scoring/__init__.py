@@ -19,7 +19,7 @@ from tttscl_jax.scoring._protocol import RegressionScore, Score
 from tttscl_jax.scoring._regression import Regression
 from tttscl_jax.scoring._score import alignment_score, graph_score, local_score, local_scores, rescore
 from tttscl_jax.scoring._scorer import Models, RegressionScorer, Scorer, make_scorer
-from tttscl_jax.scoring._sim import SIM, Conditional, conditional, draw, fit, log_density, sample, with_unit_noise
+from tttscl_jax.scoring._sim import SIM, Conditional, conditional, draw, fit, log_density, sample, with_normal_noise
 from tttscl_jax.scoring._stats import Stats, prepare, sample_rows
 from tttscl_jax.scoring._steps import STEPS, Link, Steps
 from tttscl_jax.scoring._warp import Warp

@@ -151,9 +151,11 @@ def log_density(given: Conditional, values: Float[Array, " n"]) -> Float[Array, 
     return jnp.where(is_categorical, jnp.log(jnp.where(is_categorical, share, 1)), numeric)
 
 
-def with_unit_noise(mechanisms: Mechanism) -> Mechanism:
-    """The paper's synthesis, on the host: N(0, 1) noise on the standardised scale, whatever was fitted."""
+def with_normal_noise(mechanisms: Mechanism) -> Mechanism:
+    """The paper's synthesis, on the host: N(0, 1) noise in units of each fit's residual, whatever its shape.
+
+    In units of the variable itself, it would turn a correlation of 0.99 into 0.7, and align with nothing.
+    """
     own: Any = mechanisms.continuous
     steady = own.regression._replace(spread=np.zeros_like(own.regression.spread))
-    unit = own._replace(regression=steady, family=np.zeros_like(own.family), scale=np.ones_like(own.scale))
-    return mechanisms._replace(continuous=unit)
+    return mechanisms._replace(continuous=own._replace(regression=steady, family=np.zeros_like(own.family)))

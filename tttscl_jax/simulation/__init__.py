@@ -9,5 +9,6 @@ from tttscl_jax.simulation._random_graphs import GRAPHS
 from tttscl_jax.simulation._random_mechanisms import MECHANISMS, NOISES
 from tttscl_jax.simulation._simulate import Simulation, System, simulate, simulate_system
 from tttscl_jax.simulation._workloads import linear_table, random_families
+from tttscl_jax.simulation._worlds import WORLD_SYSTEMS, World, simulate_world
 
-__all__ = ["Simulation", "System", "simulate", "simulate_system"]
+__all__ = ["WORLD_SYSTEMS", "Simulation", "System", "World", "simulate", "simulate_system", "simulate_world"]

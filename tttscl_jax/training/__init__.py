@@ -5,6 +5,6 @@
 
 from tttscl_jax.training._learner import Learner, Schedule, Trained, drawn_batches
 from tttscl_jax.training._loop import train
-from tttscl_jax.training._losses import edge_loss
+from tttscl_jax.training._losses import edge_loss, pair_loss
 
 __all__ = ["Learner", "Schedule", "Trained", "edge_loss", "train"]

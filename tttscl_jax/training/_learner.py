@@ -53,7 +53,7 @@ class Schedule:
       steps: of training.
       batch_size: examples per step, over all devices.
       learning_rate: at its peak.
-      optimizer: "adam" or "lamb".
+      optimizer: "adam", "lamb" or "muon".
       dual_rate: how far the constraint's multiplier rises over the run, per unit of violation.
       examples_at_once: per device. Fewer than its share trades time for memory.
       penalty: an augmented Lagrangian's rho, at the first step and the last.
@@ -68,7 +68,7 @@ class Schedule:
     penalty: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        require_choice("optimizer", self.optimizer, ("adam", "lamb"))
+        require_choice("optimizer", self.optimizer, ("adam", "lamb", "muon"))
         if self.steps < 0 or self.batch_size < 1:
             raise InputError("A schedule needs steps of at least 0, and a batch_size of at least 1.")
 

@@ -15,6 +15,9 @@ from tttscl_jax.training._learner import Learner, Loss, Schedule, Trained, rates
 
 # What a checkpoint holds beside the curve. Each vector lists the module's parameters in the order of their names.
 _STORED = ("parameters", "first_moment", "second_moment", "multiplier")
+_NARROWEST_MATRIX = 16  # anything narrower is a read-out, or a stack of biases
+_ADAM_STEP_SIZE = 0.2  # its typical root mean square, so that one learning rate serves both (Liu et al., 2025)
+_MUON_DECAY = 0.02
 
 
 class Objective(NamedTuple):
@@ -95,11 +98,41 @@ def learn(
     )
     if objective.optimizer == "lamb":
         directions, tensors = (unravel(flat, objective.layout) for flat in (direction, parameters))
-        trusted, _ = optax.scale_by_trust_ratio().update(directions, optax.EmptyState(), tensors)
-        direction = jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(trusted)])
+        direction = _flat(jax.tree.map_with_path(_lamb_direction, directions, tensors))
+    if objective.optimizer == "muon":
+        trees = (unravel(flat, objective.layout) for flat in (direction, moments.mu, parameters))
+        direction = _flat(jax.tree.map(_muon_direction, *trees))
 
     new = parameters - learning_rate * direction, moments.mu, moments.nu, state["multiplier"] + dual_step * terms[1]
     return dict(zip(_STORED, new, strict=True)), terms
+
+
+def _flat(tree: Any) -> Array:
+    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree)])
+
+
+def _lamb_direction(path: tuple, direction: Array, tensor: Array) -> Array:
+    """Each layer's step is as long as its own weights (You et al., 2020). A leading axis stacks several layers."""
+    rank = 2 if jax.tree_util.keystr(path[-1:], simple=True) == "kernel" else 1
+
+    def trusted(direction: Array, tensor: Array) -> Any:
+        return optax.scale_by_trust_ratio().update(direction, optax.EmptyState(), tensor)[0]
+
+    return (jax.vmap(trusted) if tensor.ndim == rank + 1 else trusted)(direction, tensor)
+
+
+def _muon_direction(adam_direction: Array, momentum: Array, tensor: Array) -> Array:
+    """A matrix moves along its orthogonalised momentum (Jordan et al., 2024). Any other tensor follows Adam."""
+    if tensor.ndim < 2 or min(tensor.shape[-2:]) < _NARROWEST_MATRIX:
+        return adam_direction
+    muon = optax.contrib.scale_by_muon(beta=0.0, nesterov=False)
+
+    def orthogonalize(matrix: Array) -> Array:
+        step: Any = muon.update(matrix, muon.init(matrix))[0]
+        return step * jax.lax.rsqrt((step**2).mean() + 1e-12)
+
+    steps = jax.vmap(orthogonalize)(momentum.reshape(-1, *tensor.shape[-2:]))
+    return _ADAM_STEP_SIZE * steps.reshape(tensor.shape) + _MUON_DECAY * tensor
 
 
 def batch_gradient(

@@ -9,6 +9,9 @@ from jaxtyping import Array, Float, Shaped
 
 from tttscl_jax.graphs import spectral_radius
 
+# One factor, or one flaw, decides most pairs at once, so each says less of those.
+_CHANNEL_WEIGHTS = (1.0, 1.0, 0.25, 0.06, 0.03)
+
 
 def edge_loss(
     logits: Float[Array, "d d"], adjacency: Shaped[Array, "d d"], is_variable: Any = None
@@ -22,3 +25,10 @@ def edge_loss(
         pairs *= is_variable & is_variable[:, None]
     cross_entropy = (optax.sigmoid_binary_cross_entropy(logits, adjacency) * pairs).sum() / pairs.sum()
     return cross_entropy, spectral_radius(jax.nn.sigmoid(logits) * pairs)
+
+
+def pair_loss(log_odds: Float[Array, "d d 5"], truth: tuple[Array, Array]) -> tuple[Array, Array]:
+    """`BroadAVICI`'s cross-entropy per pair. `truth` holds each output's label, and whether that is known."""
+    labels, is_known = truth
+    losses = optax.sigmoid_binary_cross_entropy(log_odds, labels.astype(float))
+    return (losses * is_known * jnp.array(_CHANNEL_WEIGHTS)).sum() / is_known[..., 0].sum(), jnp.zeros(())
