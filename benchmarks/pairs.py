@@ -4,6 +4,7 @@ The file is the Causal Discovery Toolbox's copy of the pairs of Mooij et al. (20
 """
 
 import functools
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -14,29 +15,41 @@ import tttscl_jax
 from benchmarks.common import remembered
 
 FILE = flags.DEFINE_string("file", None, "A CSV whose columns A and B hold a pair's values.", required=True)
+WEIGHTS = flags.DEFINE_string("weights", None, "The authors' pairmeta.txt. Without it, the pairs count the same.")
 OUT = flags.DEFINE_string("out", "results/pairs", "Finished runs here are reused. Use a new folder for new code.")
 _MOST_ROWS = 1024
+_SURE = 0.9
 
 
-def _forward_shares(seed: int, cause: str, effect: str) -> dict[str, float]:
-    """The true direction's share of the link's probability, by stage."""
-    x, names = np.array([cause.split(), effect.split()], float).T, ["cause", "effect"]
-    rows = min(2 ** int(np.log2(len(x))), _MOST_ROWS)  # few shapes, so few compilations
-    table = pd.DataFrame(x, columns=names).sample(rows, random_state=seed)
-    stages = tttscl_jax.discover(table.iloc[:, :: (-1) ** seed], continuous=names).stages
-    both = {name: (stages[name].loc[*names], stages[name].loc[*names[::-1]]) for name in ("ensemble", "network")}
-    return {name: float(forward / (forward + back)) for name, (forward, back) in both.items()}
+def _both_ways(seed: int, cause: str, effect: str) -> dict[str, list[float]]:
+    """The probabilities of the true edge and of its reverse, by stage."""
+    table = pd.DataFrame(np.array([cause.split(), effect.split()], float).T, columns=["cause", "effect"])
+    rows = np.sort(np.random.default_rng(seed).permutation(len(table))[:_MOST_ROWS])
+    stages = tttscl_jax.discover(table.iloc[rows, :: (-1) ** seed]).stages
+    return {name: [stages[name].effect.cause, stages[name].cause.effect] for name in ("ensemble", "network")}
+
+
+def _weights(count: int) -> np.ndarray:
+    """Pairs from one source share a weight. The toolbox leaves out those with several columns, which weigh nothing."""
+    if WEIGHTS.value is None:
+        return np.ones(count)
+    weights = np.loadtxt(WEIGHTS.value)[:, -1]
+    return weights[weights > 0][:count]
 
 
 def main(_: list[str]) -> None:
-    shares = pd.DataFrame(
-        remembered(Path(OUT.value, f"{k}.json"), functools.partial(_forward_shares, k, pair.A, pair.B))
+    logging.getLogger("tttscl_jax").setLevel(logging.ERROR)
+    runs = pd.DataFrame(
+        remembered(Path(OUT.value, f"{k}.json"), functools.partial(_both_ways, k, pair.A, pair.B))
         for k, pair in enumerate(pd.read_csv(FILE.value).itertuples())
     )
-    for name, share in shares.items():
-        right, is_sure = (np.sign(share.fillna(0.5) - 0.5) + 1) / 2, (share - 0.5).abs() > 0.4
-        print(f"{name}: {right.mean():.0%} ± {right.sem():.0%} of {len(right)} pairs are right;", end=" ")
-        print(f"{right[is_sure].mean():.0%} of the {is_sure.sum()} where one direction has over 90%")
+    weights = _weights(len(runs))
+    for name, column in runs.items():
+        forward, back = np.array(column.tolist()).T
+        right = (np.sign(forward - back) + 1) / 2
+        is_sure = np.maximum(forward, back) > _SURE
+        print(f"{name}: {np.average(right, weights=weights):.0%} of {len(right)} pairs are right,", end=" ")
+        print(f"and {np.average(right, weights=weights * is_sure):.0%} of the {is_sure.sum()} with a sure edge")
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ _SWEEPS = {"small": 2, "large": 100}
 
 
 def learners(x: np.ndarray) -> dict[str, np.ndarray]:
-    """One default search, then each way of learning from it."""
-    settings = Settings()
+    """One default search, then each way of learning from it from scratch."""
+    settings = resolve("default", pretrained="none")
     key = host_key(1)
     found, ensemble, *_ = _search(x, settings)
     source = make_source(key, found.problem, found.scorer, found.corpus, settings.synthesis)

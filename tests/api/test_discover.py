@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 import tttscl_jax
 from tttscl_jax import InputError, Result
-from tttscl_jax.models import make_inputs
+from tttscl_jax.models import survey
 
 pytestmark = pytest.mark.usefixtures("one_device")
 QUICK = {"mechanism": "linear", "noise": "gaussian", "kept_graphs": 8, "train_steps": 20, "chains": 32, "sweeps": 40}
@@ -110,7 +110,7 @@ def test_a_result_saves_loads_plots_and_shows_itself(known, tmp_path):
     for path in (tmp_path / "first").rglob("*.*"):
         assert path.read_bytes() == (tmp_path / "second" / path.relative_to(tmp_path / "first")).read_bytes(), path
     np.testing.assert_equal(loaded.training_set, known.training_set)
-    inputs = make_inputs(chain(np.random.default_rng(1)).to_numpy()[:200], pairs=True, attended_rows=16)
+    inputs = jax.jit(survey)(chain(np.random.default_rng(1)).to_numpy()[:200])
     outputs = [nnx.jit(lambda network: network(inputs))(result.network) for result in (known, loaded)]
     assert outputs[0].any() and np.allclose(*outputs, atol=1e-5)
     pd.testing.assert_frame_equal(loaded.edge_probabilities, known.edge_probabilities, check_exact=True)

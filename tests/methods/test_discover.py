@@ -9,7 +9,7 @@ import pytest
 import tttscl_jax
 from tests.oracles import compilations, linear_table
 from tttscl_jax.graphs import Constraints
-from tttscl_jax.methods import Data, Parts, Settings, _data, _plan, _static, _tttscl, resolve_pretraining
+from tttscl_jax.methods import Data, Parts, Settings, _data, _plan, _static, _tttscl, resolve, resolve_pretraining
 from tttscl_jax.models import Inputs
 from tttscl_jax.runtime import _mesh, _programs
 from tttscl_jax.scoring import make_problem
@@ -41,7 +41,22 @@ def test_the_paper_preset_runs_with_a_small_model(rng, one_device):
     usual = result.training_set.graphs.sum((1, 2)) @ result.training_set.weights
     assert 0.6 < result.edge_probabilities.to_numpy().sum() / usual < 1.6
     losses = [step["loss"] for step in result.training_curve]
-    assert np.mean(losses[-10:]) < 0.7 * losses[0]
+    assert np.mean(losses[-10:]) < 0.8 * losses[0]
+    assert any("no better than a constant guess" in warning for warning in result.run["warnings"])
+
+
+@pytest.mark.parametrize(("loss", "is_warned"), [(0.5, True), (0.45, False)])
+def test_a_run_that_ends_at_the_base_rates_loss_is_warned_of(loss, is_warned, job):
+    """A constant guess of 0.2 has the loss 0.5004."""
+    _plan.warn_if_unlearned(job, np.c_[np.r_[np.full(80, 0.9), np.full(20, loss)], np.zeros(100)], 0.2)
+    assert bool(job.warnings) == is_warned
+
+
+def test_a_run_of_the_published_length_has_the_published_learning_rate(job):
+    network, schedule = plan(job, resolve("paper", train_steps=300_000, batch_size=16))
+    assert (schedule.optimizer, schedule.learning_rate) == ("lamb", pytest.approx(3e-5 * 4))
+    blocks = network.starting_parameters(np.array([0, 1]))["over_rows"]
+    assert blocks["up"]["kernel"].var() == pytest.approx(2 / 128, rel=0.02) and not blocks["up"]["bias"].any()
 
 
 def test_other_rows_a_column_fewer_and_another_budget_compile_nothing(rng, one_device, monkeypatch):

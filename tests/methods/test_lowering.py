@@ -52,18 +52,19 @@ def programs(monkeypatch, one_device):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_program_lowers_at_odd_and_even_sizes(preset, programs, rng, monkeypatch):
     quick = {"preset": preset, "chains": 32, "sweeps": 8, "kept_graphs": 2, "train_steps": 1, "batch_size": 8}
+    reader = "read" if preset == "paper" else "surveys"
     for is_gpu, rows, variables in [(False, 251, 3), (True, 251, 3), (True, 250, 4), (True, 151, 3)]:
         monkeypatch.setattr(_plan, "_is_ampere_or_later", lambda mesh, answer=is_gpu: answer)
         programs.clear()
         tttscl_jax.discover(rng.normal(size=(rows, variables)), precision="bfloat16", **quick)
-        assert {"_run_from_sample", "map_families", "advance_chains", "_sample", "read", *NETWORKS} <= dict(
+        assert {"_run_from_sample", "map_families", "advance_chains", "_sample", reader, *NETWORKS} <= dict(
             programs
         ).keys()
         for name, text in set(programs):
             assert "callback" not in text, f"{name} must not visit the host"
             if name in NETWORKS:
                 assert re.search("dot_general.*xbf16>", text)
-                assert ("cudnn$fmha" in text) == (is_gpu and preset != "default" and rows >= 200)
+                assert ("cudnn$fmha" in text) == (is_gpu and preset == "paper" and rows >= 200)
             else:
                 products = [line for line in text.splitlines() if "dot_general" in line and "xf32>" in line]
                 assert all("HIGHEST" in line for line in products), name

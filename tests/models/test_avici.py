@@ -34,8 +34,8 @@ def test_bfloat16_and_rematerialisation_compute_the_same_network(rng):
 
 
 def test_the_published_size_has_the_published_parameter_count():
-    model = nnx.eval_shape(lambda: AVICI("published", rngs=nnx.Rngs(0)))
-    assert sum(p.size for p in jax.tree.leaves(nnx.state(model))) == pytest.approx(4.27e6, rel=0.005)
+    model = nnx.eval_shape(lambda: AVICI("published", has_own_norms=True, rngs=nnx.Rngs(0)))
+    assert sum(p.size for p in jax.tree.leaves(nnx.state(model))) == pytest.approx(4.27e6, abs=5e3)
 
 
 def test_statistics_of_degenerate_columns_are_finite(rng):

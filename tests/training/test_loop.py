@@ -7,7 +7,7 @@ from flax import nnx
 
 from tests.oracles import compilations
 from tttscl_jax.runtime import Job, make_mesh
-from tttscl_jax.training import Learner, Schedule, train
+from tttscl_jax.training import Learner, Schedule, _loop, train
 
 KEY = jax.random.key(0)
 
@@ -74,3 +74,17 @@ def test_dual_ascent_enforces_the_constraint(job):
     learner = Learner.of(Number(), example, lambda w, _: ((w - 2) ** 2, w - 1))
     trained = train(KEY, learner, Schedule(2000, 1, 0.02, dual_rate=20.0), job=job)
     assert (trained.parameters["w"], trained.multiplier) == pytest.approx((1, 2), abs=0.05)
+
+
+def test_lamb_trusts_each_layer_of_a_stack_on_its_own(rng):
+    layers, directions = rng.normal(size=(2, 3, 4, 5)).astype(np.float32)
+    layers[0] *= 100
+    steps = _loop._lamb_direction((jax.tree_util.DictKey("kernel"),), directions, layers)
+    np.testing.assert_allclose(np.linalg.norm(steps, axis=(1, 2)), np.linalg.norm(layers, axis=(1, 2)), rtol=1e-5)
+
+
+def test_muon_steps_along_the_momentums_singular_vectors_all_alike(rng):
+    momentum = (rng.normal(size=(2, 20, 32)) * np.geomspace(1, 10, 32)).astype(np.float32)
+    u, _, vt = np.linalg.svd(momentum, full_matrices=False)
+    step = np.asarray(jax.jit(_loop._muon_direction)(0 * momentum, momentum, 0 * momentum))
+    assert np.corrcoef(step.ravel(), (u @ vt).ravel())[0, 1] > 0.97 and step.std() == pytest.approx(0.2, rel=0.02)

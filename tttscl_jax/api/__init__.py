@@ -3,7 +3,8 @@
 from typing import Any
 
 from tttscl_jax.api._discover import discover, discover_many, plan_runs
-from tttscl_jax.api._pretrained import Pretrained, predict, pretrain
+from tttscl_jax.api._pretrained import predict, pretrain
+from tttscl_jax.api._stored_model import Pretrained
 from tttscl_jax.io import Prediction, Result, read_table
 from tttscl_jax.methods import TrainingSet
 

@@ -74,6 +74,7 @@ def discover(
       progress: whether to show a progress bar per stage.
       **settings: changes to the preset, named as the command's flags are, such as `network=False`.
         `seed_graph` may also be a graph: a `networkx.DiGraph`, a matrix, a list of pairs or a file of edges.
+        `pretrained` may also be a model from `pretrain(model="broad")`, or None to start from scratch.
 
     Raises:
       InputError: if the table, the knowledge or a setting cannot be used.

@@ -11,6 +11,7 @@ from flax import nnx
 from scipy.special import logit
 
 from tttscl_jax.api._run import Run
+from tttscl_jax.api._starting_point import began_from_scratch, built_in_network, own_network
 from tttscl_jax.checks import Verdict, check_wild, slips
 from tttscl_jax.io import (
     COLUMN_CHOICES,
@@ -21,7 +22,7 @@ from tttscl_jax.io import (
     experiments_of,
     seed_graph_of,
 )
-from tttscl_jax.methods import GIVEN, Data, Parts, resolve, unrolled, with_regimes
+from tttscl_jax.methods import BUILT_IN, GIVEN, Data, Parts, resolve_start, unrolled, with_regimes
 from tttscl_jax.models import Captured
 from tttscl_jax.runtime import InputError, Opaque, local_path
 from tttscl_jax.scoring import RegressionScore, Score
@@ -70,7 +71,20 @@ def plan_run(
     """Checks the keywords of `discover`. It touches no device."""
     choices = {name: keywords.pop(name) for name in COLUMN_CHOICES if name in keywords}
     seed_graph = _given_seed_graph(keywords)
-    settings = resolve(preset, **keywords)
+    folder = None if checkpoint_dir is None else local_path(checkpoint_dir)
+    broad = own_network(keywords)
+    # The pre-trained network reads independent rows of observations, and its gate knows only our own score.
+    obstacles = {
+        "lags": keywords.get("lags"),
+        "interventions": interventions is not None,
+        "your own score": score,
+        "your own module": module,
+        "a checkpoint that began without one": began_from_scratch(folder),
+    }
+    obstacle = next((name for name, applies in obstacles.items() if applies), "")
+    settings = resolve_start(preset, keywords, obstacle, broad and broad.size)
+    if settings.network and settings.pretrained == BUILT_IN:
+        broad = built_in_network()
     if module and not settings.network:
         raise InputError("A module was given, but the network is off. Leave out one of them.")
     if not isinstance(table, Table):
@@ -85,8 +99,8 @@ def plan_run(
         known.add_file(local_path(knowledge))
     log_odds = None if edge_prior is None else _add_prior(known, edge_prior_of(edge_prior, table.lookup))
     start = None if seed_graph is None else seed_graph_of(seed_graph, table.lookup)
-    parts = Parts(known.constraints(settings.max_parents, may_cycle=settings.lags > 0), log_odds, start, score, module)
-    folder = None if checkpoint_dir is None else local_path(checkpoint_dir)
+    constraints = known.constraints(settings.max_parents, may_cycle=settings.lags > 0)
+    parts = Parts(constraints, log_odds, start, score, module, broad)
     experiments = None if interventions is None else experiments_of(interventions, table.lookup, len(table.x))
     data, outliers = _data(table, experiments and experiments.cells)
     is_used = ~np.isnan(data.x).all(1)

@@ -1,6 +1,7 @@
 """`pretrain` and `predict`: train one network once, and apply it to many tables."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -8,85 +9,29 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-import scipy.special
 
+from tttscl_jax.api._planning import plan_run
 from tttscl_jax.api._run import digest
-from tttscl_jax.graphs import acyclic_cuts, likelier_directions
+from tttscl_jax.api._starting_point import BUILT_IN_FOLDER
+from tttscl_jax.api._stored_model import Pretrained
 from tttscl_jax.io import (
     Prediction,
-    Tables,
     as_tables,
-    column_order,
-    edge_table,
-    read_trained,
     require_kind,
     write_trained,
 )
-from tttscl_jax.methods import Pretraining, adag, resolve_pretraining, static_avici
+from tttscl_jax.methods import (
+    BUILT_IN,
+    SCRATCH,
+    Data,
+    Parts,
+    Settings,
+    adag,
+    broad_avici,
+    resolve_pretraining,
+    static_avici,
+)
 from tttscl_jax.runtime import InputError, Job, announce_devices, local_path
-
-_THRESHOLDS = {"adag": 0.3, "avici": 0.5}
-_FALSE_ALARMS = 0.01  # the share of ordinary domains that may show a symptom, and of batches that may warn of it
-
-
-@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Pretrained:
-    """A trained network, from `pretrain` or `Pretrained.load`.
-
-    Attributes:
-      model: "adag" or "avici".
-      columns: the variables that ADAG was trained on. None for AVICI, which takes any.
-    """
-
-    model: str
-    columns: list[str] | None
-    _settings: Pretraining = dataclasses.field(repr=False)
-    _trained: Any = dataclasses.field(repr=False)
-
-    @classmethod
-    def load(cls, checkpoint_dir: str | os.PathLike) -> "Pretrained":
-        """Reads a finished `pretrain`, and writes nothing."""
-        identity, restore = read_trained(local_path(checkpoint_dir))
-        names = [field.name for field in dataclasses.fields(Pretraining)]
-        settings, columns = (
-            Pretraining(**{name: identity[name] for name in names if name in identity}),
-            identity["columns"],
-        )
-        like = adag.outline(len(columns)) if settings.model == "adag" else static_avici.outline(settings)
-        return cls(model=settings.model, columns=columns, _settings=settings, _trained=restore(like))
-
-    def predict(self, data: Any, *, threshold: float | None = None) -> Prediction:
-        """See `tttscl_jax.predict`."""
-        cut = _THRESHOLDS[self.model] if threshold is None else threshold
-        if not 0 <= cut < (np.inf if self.model == "adag" else 1):
-            raise InputError(f"threshold must be at least 0 and, for AVICI, under 1, not {cut}.")
-        tables, job = as_tables(data, self.columns), Job()
-        names = tables.names or self.columns or [f"x{j}" for j in range(tables.x.shape[-1])]
-        signs: dict[str, np.ndarray] = {}
-        if self.columns is None:
-            matrices = static_avici.predict(job.mesh, self._settings, self._trained, tables.x, tables.row_counts)
-            dags = acyclic_cuts(likelier_directions(matrices, cut))[0]
-        else:
-            matrices, signs = self._weights(job, tables, column_order(tables, self.columns))
-            dags, signs["a cycle in the raw output"] = acyclic_cuts(np.abs(matrices) * (np.abs(matrices) > cut))
-        signs["a constant column"] = (tables.x == tables.x[:, :1]).all(1, where=tables.is_real).any(1)
-        for warning in [*tables.warnings, *_unlike(signs, tables)]:
-            job.warn(warning)
-        edges = edge_table(names, matrices, dags, "weight" if self.columns else "probability")
-        answer = pd.DataFrame(matrices[0], names, names, float) if tables.is_single else matrices
-        return Prediction(
-            weights=answer if self.columns else None,
-            edge_probabilities=None if self.columns else answer,
-            edges=edges.drop(columns="domain") if tables.is_single else edges,
-            columns=names,
-            warnings=job.warnings,
-            unusual_domains=np.flatnonzero(np.any([*signs.values()], 0)).tolist(),
-        )
-
-    def _weights(self, job: Job, tables: Tables, order: list[int]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        weights, symptoms = adag.predict(job, self._trained, adag.Domains(tables.x[..., order], tables.row_counts))
-        back = np.argsort(order)
-        return weights[:, back][:, :, back], dict(zip(adag.SYMPTOMS, symptoms.T, strict=True))
 
 
 def pretrain(
@@ -97,12 +42,12 @@ def pretrain(
     progress: bool = False,
     **settings: Any,
 ) -> Pretrained:
-    """Trains ADAG on related tables, without their graphs, or a static AVICI on simulations.
+    """Trains ADAG on related tables, without their graphs, or an AVICI on simulations.
 
     Args:
       data: ADAG's domains: a `[domains, rows, variables]` array, a list of tables, or the path of a DOMAINS.npz.
         Without it, they are simulated.
-      model: "adag" or "avici".
+      model: "adag"; "avici", the static baseline; or "broad", which `discover` takes as `pretrained`.
       checkpoint_dir: where progress and the finished model go. The same call resumes from it.
       progress: whether to show a progress bar.
       **settings: named as the command's flags are, such as `train_steps=2000`.
@@ -119,10 +64,14 @@ def pretrain(
     folder = None if checkpoint_dir is None else local_path(checkpoint_dir)
     if folder:
         require_kind(folder, "model")
-    recipe: Callable = adag.pretrain if model == "adag" else static_avici.pretrain
+    recipes: dict[str, Callable] = {
+        "adag": adag.pretrain,
+        "avici": static_avici.pretrain,
+        "broad": functools.partial(broad_avici.pretrain, plan=_plan_world),
+    }
     with Job(progress=progress, checkpoint_dir=folder, identity=identity) as job:
         announce_devices(job)
-        trained = jax.device_get(recipe(job, chosen, *filter(None, [domains])))
+        trained = jax.device_get(recipes[model](job, chosen, *filter(None, [domains])))
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trained)):
         raise FloatingPointError("Training diverged. Try another seed, in a new checkpoint_dir.")
     if folder and jax.process_index() == 0:
@@ -134,10 +83,12 @@ def predict(model: Pretrained | str | os.PathLike, data: Any, *, threshold: floa
     """A graph for each table, in one batched forward pass.
 
     Args:
-      model: what `pretrain` returned, or its `checkpoint_dir`.
+      model: what `pretrain` returned, or its `checkpoint_dir`; or "builtin", for the network that we ship.
       data: one table, as a DataFrame, an array or a file; or many, as `pretrain` takes them.
       threshold: what an edge must exceed: 0.3 in the size of ADAG's weight, or 0.5 in AVICI's two directions together.
     """
+    if model == BUILT_IN and not os.path.exists(BUILT_IN):
+        model = BUILT_IN_FOLDER
     return (model if isinstance(model, Pretrained) else Pretrained.load(model)).predict(data, threshold=threshold)
 
 
@@ -150,12 +101,7 @@ def _training_domains(data: Any) -> tuple[adag.Domains | None, list[str] | None]
     return adag.Domains(tables.x, tables.row_counts), tables.names or [f"x{j}" for j in range(tables.x.shape[-1])]
 
 
-def _unlike(signs: dict[str, np.ndarray], tables: Tables) -> list[str]:
-    """In a large batch, a few domains show a symptom by chance."""
-    warnings, total = [], len(tables.x)
-    for sign, shown in signs.items():
-        chance = scipy.special.bdtrc(shown.sum() - 1, total, _FALSE_ALARMS * (sign in adag.SYMPTOMS))
-        if chance < 1.1 * _FALSE_ALARMS:
-            who = "The table is" if tables.is_single else f"{shown.sum():,} of {total:,} domains are"
-            warnings.append(f"{who} unlike the training domains, with {sign}. Such a graph is not to be trusted.")
-    return warnings
+def _plan_world(x: np.ndarray) -> tuple[Data, Settings, Parts, list[int]]:
+    """A simulated table is read as a user's is, with the same guesses of its columns' kinds."""
+    run = plan_run(pd.DataFrame(x), own={}, pretrained=SCRATCH)
+    return run.data, Settings(), run.parts, run.table.names

@@ -14,7 +14,7 @@ from tttscl_jax.io import (
     Table,
     require_kind,
 )
-from tttscl_jax.methods import Data, Parts, Settings, tttscl
+from tttscl_jax.methods import GIVEN, Data, Parts, Settings, tttscl
 from tttscl_jax.runtime import Job, announce_devices, ravel
 
 # Format 1 read columns otherwise, and had other defaults. A network that it trained outlives only another penalty.
@@ -71,6 +71,8 @@ class Run:
         }
         if parts.score:
             identity["mechanism"] = f"{self.own['score']}, {self.settings.mechanism}"
+        if parts.broad and self.settings.pretrained == GIVEN:
+            identity["pretrained"] = digest(ravel(parts.broad.network)[0])
         if parts.module:
             identity["model_size"] = f"{self.own['module']}, {digest(ravel(parts.module[1])[0])}"
         return identity

@@ -9,7 +9,7 @@ from absl import flags
 from tttscl_jax.cli._flags import define_settings, given_settings, required_path
 from tttscl_jax.cli._launch import Launch, launched
 from tttscl_jax.io import BENCHMARK_FILE, check_writable, require_kind, write_files
-from tttscl_jax.methods import PRESETS, Settings, Workload, resolve, throughput
+from tttscl_jax.methods import PRESETS, SCRATCH, Settings, Workload, resolve, throughput
 from tttscl_jax.runtime import Job, announce_devices, hardware
 
 FORMAT_VERSION = 1
@@ -29,7 +29,7 @@ def run(values: flags.FlagValues) -> None:
     check_writable(out, [BENCHMARK_FILE])
     require_kind(out, "benchmark")
     workload = Workload(**given_settings(Workload, values))
-    settings = resolve(values.preset, **given_settings(Settings, values))
+    settings = resolve(values.preset, pretrained=SCRATCH, **given_settings(Settings, values))
     with launched(Launch(**given_settings(Launch, values))):
         announce_devices(Job(progress=True))
         rates = {}

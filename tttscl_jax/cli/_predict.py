@@ -1,5 +1,7 @@
 """`tttscl predict`."""
 
+import os
+
 import jax
 from absl import flags
 
@@ -10,7 +12,7 @@ from tttscl_jax.io import PREDICTION_FILES, Layout, check_writable, require_kind
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("checkpoint_dir", None, "The folder that `pretrain` finished.", flag_values=values)
+    flags.DEFINE_string("checkpoint_dir", None, "The folder that `pretrain` finished, or builtin.", flag_values=values)
     flags.DEFINE_string("data", None, "One table, or a DOMAINS.npz.", flag_values=values)
     flags.DEFINE_string("out", None, "The folder for the results.", flag_values=values)
     flags.DEFINE_float("threshold", None, "For edges.csv: 0.3 for ADAG, and 0.5 for AVICI.", flag_values=values)
@@ -24,7 +26,7 @@ def run(values: flags.FlagValues) -> None:
     require_kind(out, "prediction")
     data = read_table(path, **layout) if (layout := given_settings(Layout, values)) else path
     with launched(Launch(**given_settings(Launch, values))):
-        prediction = predict(folder, data, threshold=values.threshold)
+        prediction = predict(os.fspath(folder), data, threshold=values.threshold)
     if jax.process_index() == 0:
         prediction.save(out)
         matrix = prediction.edge_probabilities if prediction.weights is None else prediction.weights

@@ -24,3 +24,5 @@ def run(values: flags.FlagValues) -> None:
     if jax.process_index() == 0:
         columns = f"the columns {', '.join(trained.columns)}" if trained.columns else "any columns"
         print(f"Trained {trained.model.upper()} for {columns}. Pass --checkpoint_dir={folder} to tttscl predict.")
+        if trained.model == "broad":
+            print(f"To start `tttscl discover` from it, pass --pretrained={folder}.")

@@ -15,7 +15,7 @@ from tttscl_jax.io._model_file import read_model
 from tttscl_jax.io._names import Names
 from tttscl_jax.io._trained import read_nested
 from tttscl_jax.methods import TrainedNetwork, TrainingSet
-from tttscl_jax.models import AVICI, Recipe
+from tttscl_jax.models import AVICI, BroadAVICI, Recipe
 from tttscl_jax.runtime import InputError
 
 FORMAT_VERSION = 2  # adds ordered variables, many categories, hidden causes, lags and the checks
@@ -114,5 +114,8 @@ def _read_training_set(path: Path) -> TrainingSet:
 
 
 def _read_network(path: Path, description: dict[str, Any]) -> TrainedNetwork:
-    arguments = tuple(description[name] for name in ("size", "pair_features", "levels"))
+    if description.get("is_broad"):
+        return TrainedNetwork(read_nested(path), Recipe(BroadAVICI, (description["size"],)), description)
+    sizes = (description[name] for name in ("size", "pair_features", "levels"))
+    arguments = (*sizes, None, description.get("has_own_norms", False))
     return TrainedNetwork(read_nested(path), Recipe(AVICI, arguments) if description["size"] else None, description)

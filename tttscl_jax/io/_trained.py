@@ -36,7 +36,7 @@ def read_nested(path: Path) -> dict:
 def read_trained(folder: Path) -> tuple[dict[str, Any], Callable[[Any], Any]]:
     """What was trained, and a function that fills an outline of it with the saved arrays."""
     identity = read_identity(folder)
-    if identity.get("method") not in ("adag", "avici"):
+    if identity.get("method") not in ("adag", "avici", "broad"):
         raise InputError(f"{folder} is a checkpoint of `discover`, for one table. Give one that `pretrain` made.")
     if not (folder / _FILE).exists():
         raise InputError(f"The pre-training in {folder} is unfinished. Run the same `pretrain` command to finish it.")

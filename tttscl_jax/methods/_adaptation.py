@@ -12,11 +12,23 @@ from tttscl_jax.methods._plan import execution_of, rows_beside_statistics
 from tttscl_jax.methods._reading import apply_network
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.methods._synthesis import Source
-from tttscl_jax.models import CHANNELS, DIRECTION, LINK, SURVEY_ROWS, BroadAVICI, Inputs, Recipe, survey
-from tttscl_jax.runtime import Job, chunk_size, host_rng, pad_to, platform, program, sharded_map, subkey
+from tttscl_jax.models import (
+    CHANNELS,
+    DIRECTION,
+    LINK,
+    SIZES,
+    SURVEY_ROWS,
+    BroadAVICI,
+    Inputs,
+    Recipe,
+    activation_bytes,
+    survey,
+)
+from tttscl_jax.runtime import Job, chunk_size, device_memory, host_rng, pad_to, platform, program, sharded_map, subkey
 from tttscl_jax.training import Learner, Schedule, pair_loss, train
 
 _LEARNING_RATE = 5e-4
+_CPU_BYTES = 1 << 28  # a CPU is no faster on a large batch
 _SUBSAMPLES = 8  # of a table that is longer than the network reads
 _REPLICAS = 16  # synthetic tables that the real one is compared with
 
@@ -37,7 +49,7 @@ def read_and_adapt(
     mesh, problem = job.mesh, source.problem
     d, width, batch = problem.own, problem.own_width, settings.batch_size
     recipe = broad_recipe(mesh, size, settings.precision)
-    at_once = chunk_size(mesh, 16 * width**2) if platform(mesh) == "cpu" else None
+    at_once = examples_at_once(mesh, size, width)
     is_known = pad_to(problem.is_observed[:, :d], width)
 
     def some_rows(rng: np.random.Generator) -> np.ndarray:
@@ -86,6 +98,18 @@ def _truth(edges: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
 
 def broad_recipe(mesh: Mesh, size: str, precision: str) -> Recipe:
     return Recipe(BroadAVICI, (size, execution_of(mesh, size, precision)))
+
+
+def example_bytes(size: str, variables: int) -> int:
+    """A generous estimate of what one table's backward pass holds."""
+    shape = SIZES[size]
+    rows = activation_bytes(shape, attended_rows(size), variables, rematerialize=False, paired=False)
+    return rows + 120 * variables**2 * (shape.pair_layers + 2) * shape.pair_width
+
+
+def examples_at_once(mesh: Mesh, size: str, variables: int) -> int:
+    budget = _CPU_BYTES if platform(mesh) == "cpu" else device_memory(mesh) // 2
+    return max(budget // example_bytes(size, variables), 1)
 
 
 def attended_rows(size: str) -> int:

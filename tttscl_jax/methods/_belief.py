@@ -96,6 +96,7 @@ def _with_hidden_causes(
     share = chance * (1 - second.doubts["overall"] / 2)
     return second._replace(
         ensemble=share * second.ensemble[:d, :d] + (1 - share) * ensemble,
+        first_rungs=belief.first_rungs,
         soft=belief.soft,
         hidden=Hidden(1 - unshared, factors[factors.sum(1) > 1], rest.groups),
     )

@@ -3,9 +3,10 @@
 import numpy as np
 from jax.sharding import Mesh
 
+from tttscl_jax.methods._adaptation import example_bytes
 from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._plan import plan_for_table
-from tttscl_jax.methods._settings import Settings
+from tttscl_jax.methods._settings import SCRATCH, Settings
 from tttscl_jax.runtime import require_memory
 from tttscl_jax.scoring import MOST_ROWS, Model, standard_width
 from tttscl_jax.search import DRAWS, MOST_RUNGS
@@ -39,5 +40,6 @@ def _needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
         needs["Lower chains."] = s.chains * width * (4 * width + 20 * DRAWS * s.max_parents)
     if s.network:
         network, _ = plan_for_table(mesh, s, data, d)
-        needs["Lower model_size, or turn the network off with --nonetwork."] = network.example_bytes
+        each = network.example_bytes if s.pretrained == SCRATCH else example_bytes(s.model_size, d)
+        needs["Lower model_size, or turn the network off with --nonetwork."] = each
     return needs

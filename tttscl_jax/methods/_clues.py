@@ -3,5 +3,96 @@
 Stored gates rely on the clues' values and their order.
 """
 
-# What a gate may read. Each adds to the one before.
-LEVELS = ("search", "network", "comparison", "adapted")
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import expit, log_expit
+
+from tttscl_jax.methods._adaptation import Readings
+from tttscl_jax.methods._doubt import Belief
+from tttscl_jax.models import DIRECTION, FLAWED, HIDDEN, LINK, MISMEASURED
+
+Matrix = Float[np.ndarray, "d d"]
+
+# How many clues there are up to the end of each source. A gate reads one of these prefixes.
+LEVELS = {"search": 24, "network": 30, "compared": 41, "adapted": 43}
+_FLOOR = 2e-3  # chains cannot resolve a smaller share
+_UNIT = 3.0  # of log-odds
+_LARGEST = 6.0  # past which the network's log-odds mean no more
+
+
+def clues_of(belief: Belief, readings: Readings, rows: int) -> Float[np.ndarray, "d d f"]:
+    """`[i, j]` describes i as a cause of j. A clue about the whole table is repeated for every pair."""
+    d = len(readings.real)
+    ensemble, coldest = belief.ensemble[:d, :d], belief.found.posterior.rungs[0][:d, :d]
+    # Where a factor was found, the first search ran without it, and the last one with it.
+    searches = [ensemble, *belief.first_rungs[[0, 2, 3, 5, 7], :d, :d], *belief.found.posterior.rungs[[0, 4], :d, :d]]
+    hidden = np.zeros((d, d)) if belief.hidden is None else belief.hidden.probabilities
+    search = [
+        *(odds / _UNIT for p in searches for odds in pair_log_odds(p)),
+        floored_log_odds(hidden) / _UNIT,
+        *(belief.doubts[sign] for sign in ("overall", "fit", "dependent_rows")),
+        belief.hidden is not None and len(belief.hidden.factors) > 0,
+        coldest.sum() / d - 1.3,
+        np.log(min(rows, 1024) / 400),
+        np.log(min(d, 16) / 8),
+    ]
+
+    real, expected, adapted = (_tamed(o) for o in (readings.real, readings.expected, readings.adapted))
+    network = [*real, _distance(edge_probabilities(readings.real), coldest)]
+    compared = [
+        *expected[: HIDDEN + 1],
+        *_surprises(readings),
+        *(_over_pairs(real[channel] - expected[channel]) for channel in (HIDDEN, MISMEASURED, FLAWED)),
+        # A network that misreads the graph's own tables is no witness against it.
+        _distance(edge_probabilities(readings.expected), coldest),
+    ]
+    clues = [*search, *network, *compared, adapted[LINK], adapted[DIRECTION]]
+    return np.stack(np.broadcast_arrays(*clues), -1, dtype=np.float32)
+
+
+def pair_log_odds(p: Matrix) -> tuple[Matrix, Matrix]:
+    """That each pair is linked, and that a link runs from the row to the column."""
+    links = np.clip(p + p.T, 0, 1)
+    forward = p + _FLOOR * links + 1e-9
+    return floored_log_odds(links), np.log(forward / forward.T)
+
+
+def floored_log_odds(p: Matrix) -> Matrix:
+    return np.log((p + _FLOOR) / (1 - p + _FLOOR))
+
+
+def edge_probabilities(log_odds: Float[np.ndarray, "*batch d d c"]) -> Float[np.ndarray, "*batch d d"]:
+    return expit(log_odds[..., LINK]) * expit(log_odds[..., DIRECTION]) * (1 - np.eye(log_odds.shape[-2]))
+
+
+def informed(log_odds: Float[np.ndarray, "d d c"], prior_log_odds: Matrix) -> Float[np.ndarray, "d d c"]:
+    """Bayes' rule over each pair's three outcomes: this edge, its reverse, or neither."""
+    forward = log_expit(log_odds[..., DIRECTION]) + prior_log_odds
+    updated = log_odds.copy()
+    updated[..., LINK] += np.logaddexp(forward, forward.T)
+    updated[..., DIRECTION] = forward - forward.T
+    return updated
+
+
+def _tamed(log_odds: Float[np.ndarray, "d d c"]) -> Float[np.ndarray, "c d d"]:
+    return np.moveaxis(_LARGEST / _UNIT * np.tanh(log_odds / _LARGEST), -1, 0)
+
+
+def _surprises(readings: Readings) -> list[Any]:
+    """A posterior predictive check, with the network's output as its statistic: for each pair, and for the table."""
+    errors = (readings.real - readings.expected) / np.hypot(readings.spread, 0.1)
+    link, direction = errors[..., LINK], errors[..., DIRECTION]
+    is_linked = expit(np.maximum(readings.real, readings.expected)[..., LINK]) + 1e-3
+    overall = _over_pairs(link**2), _over_pairs(is_linked * direction**2) / _over_pairs(is_linked)
+    return [np.arcsinh(link) / 2, np.arcsinh(direction) / 2, *np.log(np.add(overall, 0.3))]
+
+
+def _distance(p: Matrix, q: Matrix) -> float:
+    """From -1 for the same graph. Two that differ in a fifth of their edges give 0."""
+    return float(5 * np.abs(p - q).sum() / (p.sum() + q.sum() + 1) - 1)
+
+
+def _over_pairs(values: Matrix) -> float:
+    return float(values[~np.eye(len(values), dtype=bool)].mean())

@@ -26,6 +26,7 @@ class Belief(NamedTuple):
     ensemble: np.ndarray  # over the evidence's columns
     fit: Verdict
     doubts: dict[str, float]  # the chance that the model is wrong, by each sign of it and `overall`
+    first_rungs: np.ndarray  # those of the search before any factor
     hidden: Hidden | None = None  # None if none were sought
     soft: np.ndarray = np.zeros(0, bool)  # the targets whose interventions were read as soft
 
@@ -39,7 +40,8 @@ def search_once(job: Job, key: np.ndarray, evidence: Evidence, settings: Setting
         ensemble = discounted(found.posterior.rungs, doubts["overall"], doubts["fit"], found.prior.log_odds)
         if found.problem.rows < len(evidence.data.x) and doubts["overall"] < 0.5:
             ensemble = with_faint_links(evidence.data, found, ensemble)
-    return Belief(found, found.prior.constraints.impose(ensemble), check_fit(evidence.data.names, misfit), doubts)
+    fit = check_fit(evidence.data.names, misfit)
+    return Belief(found, found.prior.constraints.impose(ensemble), fit, doubts, found.posterior.rungs)
 
 
 def _misfit(job: Job, key: np.ndarray, found: Findings, settings: Settings) -> Misfit:

@@ -28,6 +28,15 @@ class Hidden(NamedTuple):
     def none(cls, d: int) -> "Hidden":
         return cls(np.zeros((d, d)), np.zeros((0, d), bool), np.zeros((0, d), bool))
 
+    def revised(self, probabilities: np.ndarray) -> "Hidden":
+        """A factor stays if its pairs still probably share a cause. The groups are those that remain beside it."""
+        is_pair = ~np.eye(len(probabilities), dtype=bool)
+        stays = [probabilities[np.outer(reach, reach) & is_pair].mean() > 0.5 for reach in self.factors]
+        factors = self.factors[np.array(stays, bool)]
+        if len(factors):  # which hides any group within its reach
+            return Hidden(probabilities, factors, self.groups)
+        return Hidden(probabilities, factors, groups_of(probabilities))
+
     def warning(self, names: list[str]) -> str:
         def members(reach: np.ndarray) -> list[str]:
             return [repr(names[j]) for j in np.flatnonzero(reach)]

@@ -15,6 +15,14 @@ from tttscl_jax.runtime import Opaque, pad_to
 _LIKELY = 2.0  # log-odds
 
 
+class Broad(NamedTuple):
+    """A network that was pre-trained on broad worlds."""
+
+    size: str
+    network: dict
+    gates: dict[str, dict]  # by the last source of clues that each reads
+
+
 class Parts(NamedTuple):
     """What a user knows, or brings in place of ours. The matrices are over the user's own columns."""
 
@@ -23,6 +31,7 @@ class Parts(NamedTuple):
     seed_graph: np.ndarray | None = None
     score: Opaque | None = None
     module: tuple[Blueprint, dict] | None = None
+    broad: Broad | None = None  # without it, the network starts from scratch
 
 
 def beliefs_about(data: Data, parts: Parts) -> tuple[Constraints, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The settings of pre-training, for ADAG and for the static AVICI."""
+"""The settings of pre-training, for ADAG, the static AVICI and the broad one."""
 
 import dataclasses
 import itertools
@@ -13,7 +13,11 @@ from tttscl_jax.simulation import GRAPHS, MECHANISMS, NOISES, RELATIONS
 class Pretraining(Validated):
     """The defaults are ADAG's."""
 
-    model: str = setting("adag", "The network to train.", choices=("adag", "avici"))
+    model: str = setting(
+        "adag",
+        "The network to train. `broad` is the one that discover starts from.",
+        choices=("adag", "avici", "broad"),
+    )
     seed: int = setting(0, "The seed of every random choice.", low=0, high=MAX_SEED)
     train_steps: int = setting(3000, "Steps of training. AVICI's default is 6,000.", low=0, high=10**7)
     batch_size: int = setting(32, "Tables per step, over all devices. AVICI's default is 8.", low=1, high=2**16)
@@ -32,9 +36,12 @@ class Pretraining(Validated):
     hold_out: str = setting(
         "", "AVICI: combinations to leave out of the mix, such as rff+uniform, with commas between."
     )
-    model_size: str = setting("tiny", "AVICI: the size of the network.", choices=SIZES)
+    model_size: str = setting("tiny", "AVICI and broad: the size of the network.", choices=SIZES)
     network_input: str = setting("all", "AVICI: whether it also sees pairwise statistics.", choices=("all", "data"))
-    precision: str = setting("auto", "AVICI: of training, as in discover.", choices=("auto", "float32", "bfloat16"))
+    precision: str = setting(
+        "auto", "AVICI and broad: of training, as in discover.", choices=("auto", "float32", "bfloat16")
+    )
+    searched_worlds: int = setting(600, "Broad: worlds to search, for the gate.", low=4, high=10**5)
 
     def mix(self) -> list[tuple[str, ...]]:
         """Each (graph, mechanism, noise) that is not held out."""
@@ -61,9 +68,14 @@ _AVICI_DEFAULTS: dict[str, Any] = {
     "graph": ",".join(GRAPHS),
     "noise": ",".join(NOISES),
 }
+_DEFAULTS = {"adag": {}, "avici": _AVICI_DEFAULTS, "broad": {"train_steps": 11_000, "domains": 100_000}}
 _OTHER_MODELS = {
-    "adag": {"mechanism", "hold_out", "model_size", "network_input", "precision"},
-    "avici": {"relation", "graph_seed"},
+    "adag": {"mechanism", "hold_out", "model_size", "network_input", "precision", "searched_worlds"},
+    "avici": {"relation", "graph_seed", "searched_worlds"},
+    "broad": {
+        *("variables", "rows", "edges_per_variable", "graph", "noise"),
+        *("relation", "graph_seed", "mechanism", "hold_out", "network_input"),
+    },
 }
 _ALWAYS = {"seed", "train_steps", "batch_size"}
 
@@ -72,7 +84,7 @@ def resolve_pretraining(model: str, has_data: bool, **changes: Any) -> Pretraini
     """Refuses a setting that would have no effect."""
     require_choice("model", model, _OTHER_MODELS)
     require_known(Pretraining, changes)
-    if has_data and model == "avici":
+    if has_data and model != "adag":
         raise InputError("AVICI learns from true graphs, so it trains on simulations. Leave out the data, or use ADAG.")
     if idle := changes.keys() & _OTHER_MODELS[model]:
         raise InputError(f"{min(idle)} is not a setting of {model}. Leave it out.")
@@ -81,7 +93,7 @@ def resolve_pretraining(model: str, has_data: bool, **changes: Any) -> Pretraini
     lists: dict[str, Any] = {
         name: ",".join(value) for name, value in changes.items() if isinstance(value, list | tuple)
     }
-    settings = Pretraining(model=model, **(_AVICI_DEFAULTS if model == "avici" else {}) | changes | lists)
+    settings = Pretraining(model=model, **_DEFAULTS[model] | changes | lists)
     if model == "adag":
         require_choice("graph", settings.graph, GRAPHS)
         require_choice("noise", settings.noise, NOISES)

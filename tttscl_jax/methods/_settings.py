@@ -4,11 +4,13 @@ import dataclasses
 from typing import Any
 
 from tttscl_jax.models import SIZES
-from tttscl_jax.runtime import MAX_SEED, Validated, require_choice, require_known, setting
+from tttscl_jax.runtime import MAX_SEED, InputError, Validated, require_choice, require_known, setting
 from tttscl_jax.scoring import MECHANISMS, NOISES
 from tttscl_jax.search import SEED_GRAPHS
 
-GIVEN = "given"  # the `seed_graph` of a run that starts from a user's own
+GIVEN = "given"  # the `seed_graph`, or the `pretrained`, of a run that starts from a user's own
+BUILT_IN = "builtin"
+SCRATCH = "none"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,9 @@ class Settings(Validated):
     bootstrap: int = setting(0, "Search again on this many resamples, for each edge's stability.", low=0, high=10**4)
 
     network: bool = setting(True, "Train a network. Without it, the search's ensemble is the answer.")
+    pretrained: str = setting(
+        BUILT_IN, "Where the network starts: builtin, none for scratch, or the folder of `pretrain --model=broad`."
+    )
     synthesis: str = setting(
         "fitted", "Fresh data with fitted noise, or K fixed sets with normal noise.", choices=("fitted", "paper")
     )
@@ -43,7 +48,7 @@ class Settings(Validated):
         "all", "Whether the network also sees statistics and the search's findings.", choices=("all", "data")
     )
     model_size: str = setting("tiny", "The size of the AVICI network.", choices=SIZES)
-    train_steps: int = setting(250, "Steps of training.", low=0, high=10**7)
+    train_steps: int = setting(16, "Steps of training. From scratch, the default is 250.", low=0, high=10**7)
     batch_size: int = setting(8, "Synthetic data sets per step, over all devices.", low=1, high=2**16)
     precision: str = setting(
         "auto",
@@ -59,8 +64,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "chains": 2048,
         "sweeps": 400,
         "kept_graphs": 1000,
-        "model_size": "medium",
-        "train_steps": 4000,
         "batch_size": 64,
     },
     "paper": {
@@ -71,15 +74,42 @@ PRESETS: dict[str, dict[str, Any]] = {
         "seed_graph": "notears",
         "kernel": "edge",
         "sweeps": 200,
+        "pretrained": SCRATCH,
         "synthesis": "paper",
         "network_input": "data",
         "model_size": "published",
         "train_steps": 5000,
     },
 }
+# What a preset changes when the network starts from scratch.
+_FROM_SCRATCH: dict[str, dict[str, Any]] = {
+    "default": {"train_steps": 250},
+    "large": {"model_size": "medium", "train_steps": 4000},
+    "paper": {},
+}
+# A pre-trained network and its gate take these as given.
+_PRESUMED = ("kernel", "synthesis", "network_input", "model_size")
 
 
 def resolve(preset: str, **changes: Any) -> Settings:
+    return resolve_start(preset, changes, "", None)
+
+
+def resolve_start(preset: str, changes: dict[str, Any], obstacle: str, own_size: str | None) -> Settings:
+    """The network starts from scratch if a pre-trained one cannot serve, unless the user asked for one.
+
+    `obstacle` names anything beyond the settings that rules one out. `own_size` is that of the user's own.
+    """
     require_choice("preset", preset, PRESETS)
     require_known(Settings, changes)
-    return Settings(**PRESETS[preset] | changes)
+    presumed = Settings(model_size=own_size) if own_size else Settings()
+    settings = dataclasses.replace(presumed, **PRESETS[preset] | changes)
+    unlike = [
+        f"{name}={getattr(settings, name)}" for name in _PRESUMED if getattr(settings, name) != getattr(presumed, name)
+    ]
+    obstacles = [obstacle] if obstacle else unlike
+    if obstacles and changes.get("pretrained", SCRATCH) != SCRATCH:
+        raise InputError(f"A pre-trained network cannot be used with {obstacles[0]}. Leave out one of them.")
+    if obstacles or settings.pretrained == SCRATCH:
+        return dataclasses.replace(Settings(**PRESETS[preset] | _FROM_SCRATCH[preset] | changes), pretrained=SCRATCH)
+    return settings

@@ -17,6 +17,7 @@ from tttscl_jax.methods._network import TrainedNetwork, train_and_predict
 from tttscl_jax.methods._parts import Parts
 from tttscl_jax.methods._plan import ROWS, announce_cost, plan_for_table
 from tttscl_jax.methods._search import built_in_score
+from tttscl_jax.methods._second_opinion import Consultation, consult, judged
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.methods._synthesis import Source, TrainingSet, make_source, source_of
 from tttscl_jax.methods._window import by_lag
@@ -51,56 +52,62 @@ class Outcome(NamedTuple):
     training_set: TrainingSet | None
 
 
-def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_training_set: bool = False) -> Outcome:
-    check_memory(job.mesh, settings, data)
-    if settings.network and parts.module is None:
-        announce_cost(job, *plan_for_table(job.mesh, settings, data, standard_width(data.own)))
-    key = host_key(settings.seed)
+class Inquiry(NamedTuple):
+    """What the search and the network found, before one is weighed against the other."""
+
+    evidence: Evidence
+    belief: Belief
+    source: Source | None
+    consultation: Consultation | None  # of a pre-trained network
+
+
+def inquire(
+    job: Job, key: np.ndarray, data: Data, settings: Settings, parts: Parts, *, needs_source: bool = False
+) -> Inquiry:
     with job.stage("checks"):
         evidence = evidence_of(host_rng(subkey(key, "rows")), data, keeps_layout=parts.score is not None)
     _warn_of(job, evidence.checks)
     belief = believe(job, subkey(key, "search"), evidence, settings, parts)
-    _warn_of(job, {"fit": belief.fit})
-    if belief.doubts["long_steps"] > 0.5:
-        job.warn(
-            "Most links act within one step, so the system is probably faster than the steps. Directions and lags "
-            "are then hard to tell, and the probabilities were made less sure. Record it more often if you can."
-        )
-    if belief.soft.any():
-        targets = listed([repr(data.names[j]) for j in np.flatnonzero(belief.soft)])
-        job.warn(
-            f"Some targets still follow their causes where they were set. So the interventions on {targets} were "
-            "read as soft: as shifts, which leave the causes at work."
-        )
-        data = softened(data, belief.soft)
-    hidden = belief.hidden or Hidden.none(data.own)
-    reach = np.r_[hidden.factors, hidden.groups]
-    if len(reach):
-        job.warn(hidden.warning(data.names))
+    _warn_of_belief(job, data, belief)
+    if not (settings.network or needs_source):
+        return Inquiry(evidence, belief, None, None)
+    with job.stage("synthesis"):
+        source = _source(job, subkey(key, "synthesis"), belief, settings)
+    broad = parts.broad if settings.network else None
+    return Inquiry(evidence, belief, source, broad and consult(job, key, settings, belief, source, broad))
+
+
+def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_training_set: bool = False) -> Outcome:
+    check_memory(job.mesh, settings, data)
+    if settings.network and parts.module is None and parts.broad is None:
+        announce_cost(job, *plan_for_table(job.mesh, settings, data, standard_width(data.own)))
+    key = host_key(settings.seed)
+    evidence, belief, source, consultation = inquire(job, key, data, settings, parts, needs_source=keep_training_set)
+    data = softened(data, belief.soft) if belief.soft.any() else data
     found = belief.found
+    hidden = belief.hidden or Hidden.none(data.own)
     d = len(data.names)
     # Score-based discovery is the special case that stops at the best graph.
     stages = {"seed": found.seed[:d, :d], "best": found.posterior.best[:d, :d], "ensemble": belief.ensemble}
 
     network = training_set = None
-    if settings.network or keep_training_set:
+    if source and keep_training_set:
         with job.stage("synthesis"):
-            source = _source(job, subkey(key, "synthesis"), belief, hidden.groups, settings)
-            if keep_training_set:
-                training_set = _training_set(job, subkey(key, "training set"), source, evidence, settings)
-    if settings.network:
-        answer, network = train_and_predict(
-            job,
-            key,
-            settings,
-            softened(evidence.data, belief.soft),
-            source,
-            belief.ensemble,
-            parts.module,
-            belief.doubts["fit"],
-        )
+            training_set = _training_set(job, subkey(key, "training set"), source, evidence, settings)
+    if consultation and parts.broad:
+        gate = parts.broad.gates["adapted" if settings.train_steps else "compared"]
+        stages["network"], shared, trust = judged(gate, belief, consultation.clues)
+        hidden = hidden.revised(shared) if belief.hidden else hidden
+        network = consultation.network._replace(description=consultation.network.description | {"trust": trust})
+    elif source and settings.network:
+        read = softened(evidence.data, belief.soft)
+        misfit = belief.doubts["fit"]
+        answer, network = train_and_predict(job, key, settings, read, source, belief.ensemble, parts.module, misfit)
         stages["network"] = Constraints(*(mask[:d, :d] for mask in found.prior.constraints)).impose(answer)
 
+    reach = np.r_[hidden.factors, hidden.groups]
+    if len(reach):
+        job.warn(hidden.warning(data.names))
     dag = _dag([*stages.values()][-1], found.prior)
     with job.stage("model"):
         model = _fit_model(job, subkey(key, "model"), data, dag, reach, settings)
@@ -120,9 +127,10 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
     )
 
 
-def _source(job: Job, key: np.ndarray, belief: Belief, groups: np.ndarray, settings: Settings) -> Source:
+def _source(job: Job, key: np.ndarray, belief: Belief, settings: Settings) -> Source:
     """Where small groups probably share hidden causes, every graph gets those in place of the edges they explain."""
     found = belief.found
+    groups = (belief.hidden or Hidden.none(found.problem.own)).groups
     if not len(groups):
         return make_source(key, found.problem, found.scorer, found.corpus, settings.synthesis)
     d = len(belief.ensemble)
@@ -133,6 +141,21 @@ def _source(job: Job, key: np.ndarray, belief: Belief, groups: np.ndarray, setti
     graphs = np.stack([with_causes(graph & is_kept, groups, found.prior.max_parents) for graph in found.corpus.graphs])
     scorer = RegressionScorer(job.mesh, problem, built_in_score(settings))
     return make_source(key, problem, scorer, distinct(graphs, len(graphs), found.corpus.weights), settings.synthesis)
+
+
+def _warn_of_belief(job: Job, data: Data, belief: Belief) -> None:
+    _warn_of(job, {"fit": belief.fit})
+    if belief.doubts["long_steps"] > 0.5:
+        job.warn(
+            "Most links act within one step, so the system is probably faster than the steps. Directions and lags "
+            "are then hard to tell, and the probabilities were made less sure. Record it more often if you can."
+        )
+    if belief.soft.any():
+        targets = listed([repr(data.names[j]) for j in np.flatnonzero(belief.soft)])
+        job.warn(
+            f"Some targets still follow their causes where they were set. So the interventions on {targets} were "
+            "read as soft: as shifts, which leave the causes at work."
+        )
 
 
 def _warn_of(job: Job, checks: dict[str, Verdict]) -> None:

@@ -11,4 +11,4 @@ from tttscl_jax.models._inputs import Inputs, make_inputs
 from tttscl_jax.models._pairs import INTERVENTION_STATISTICS, PAIR_STATISTICS
 from tttscl_jax.models._survey import SURVEY_ROWS, SURVEY_STATISTICS, survey
 
-__all__ = ["AVICI", "Inputs", "make_inputs"]
+__all__ = ["AVICI", "BroadAVICI", "Inputs", "make_inputs", "survey"]

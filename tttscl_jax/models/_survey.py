@@ -5,7 +5,7 @@ None depends on the order of the rows, or on a variable's units, origin or sign.
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from tttscl_jax.models._inputs import Inputs
 from tttscl_jax.runtime import chunked_map, dot
@@ -22,8 +22,16 @@ Columns = Float[Array, "d n"]
 Shares = Float[Array, " n"]  # each row's weight in a mean: 1 / n, or zero on padding
 
 
-def survey(x: Float[Array, "n d"], attended_rows: int) -> Inputs:
-    """`pairs[i, j]` describes i as a cause of j, and `pairs[i, i]` the variable itself. NaN is a gap, or padding."""
+def survey(x: Float[ArrayLike, "n d"], attended_rows: int = 0) -> Inputs:
+    """A table as `BroadAVICI` reads it. A pure function.
+
+    `pairs[i, j]` describes i as a cause of j, and `pairs[i, i]` the variable itself.
+
+    Args:
+      x: `[rows, d]`, with NaN for a gap or for padding. The network is trained on up to 512 rows.
+      attended_rows: how many of the first rows to keep in `cells`. The tiny network reads none.
+    """
+    x = jnp.asarray(x, float)
     is_known = ~jnp.isnan(x.T)
     is_row, is_variable = is_known.any(0), is_known.any(1)
     n, d = is_row.sum(), len(is_known)
@@ -88,7 +96,8 @@ def _view(v: Columns, ranks: Columns, shares: Shares) -> tuple[Float[Array, "d d
     sign = jnp.where(r < 0, -1, 1)
     partials, precision = _partial_correlations(r)
     loading = _leading(r)
-    beyond_factor = (r - loading * loading[:, None]) * jax.lax.rsqrt(jnp.outer(*[1.01 - loading**2] * 2))
+    uniqueness = 1.01 - loading**2
+    beyond_factor = (r - jnp.outer(loading, loading)) * jax.lax.rsqrt(jnp.outer(uniqueness, uniqueness))
     # Signs are relative to the correlation's: conditioning on a common effect tends to reverse it.
     linear = [2 * r, 3 * sign * partials[0], 2 * sign * beyond_factor]
     linear += [evidence(sign * each) for each in (r, *partials, *_given_one(r))]
@@ -109,7 +118,7 @@ def _view(v: Columns, ranks: Columns, shares: Shares) -> tuple[Float[Array, "d d
         (both_left[..., 2, 0] - both_left[..., 0, 2]) * jnp.sign(partials[0]),
     ]
     nonlinear = jnp.concatenate([joint.reshape(d, d, -1)[..., 1:], jnp.stack(given_rest, -1)], -1)
-    fits = chunked_map(lambda cause: _fits_on(*cause, v, shares), (v, ranks), max(_PAIRS_AT_ONCE // d, 1))
+    fits = chunked_map(lambda cause: _fits_on(cause[0], cause[1], v, shares), (v, ranks), max(_PAIRS_AT_ONCE // d, 1))
     pairs = jnp.concatenate([jnp.stack(linear, -1), evidence(nonlinear), fits], -1)
 
     explained = jnp.log(jnp.diag(precision))
@@ -140,7 +149,7 @@ def _partial_correlations(r: Float[Array, "d d"]) -> tuple[list[Array], Array]:
 def _leading(r: Float[Array, "d d"]) -> Float[Array, " d"]:
     """Each variable's loading on the first principal component."""
 
-    def square(_: int, power: Array) -> Array:
+    def square(_: Array, power: Array) -> Array:
         return dot(power, power) / (power**2).sum()
 
     projection = jax.lax.fori_loop(0, 7, square, r)

@@ -12,7 +12,8 @@ Columns = Float[Array, "d n"]
 Flaws = dict[str, Array]
 
 
-def recorded(dice: Dice, population: Float[Array, "d 2*n"], flaws: Flaws) -> Float[Array, "d n"]:
+def recorded(dice: Dice, population: Float[Array, "d m"], flaws: Flaws) -> Columns:
+    """Half of the population's rows are recorded."""
     z = standardize(_sampled(dice, standardize(population, 1), flaws), 1)
     for step in (_mismeasured, _rescaled, _coarsened, _contaminated):
         z = standardize(step(dice, z, flaws), 1)
@@ -24,7 +25,7 @@ def _some(dice: Dice, z: Columns, flaw: Array) -> Array:
     return flaw & dice.chance(dice.uniform(0.3, 1.7), (len(z), 1))
 
 
-def _sampled(dice: Dice, z: Float[Array, "d 2*n"], flaws: Flaws) -> Columns:
+def _sampled(dice: Dice, z: Float[Array, "d m"], flaws: Flaws) -> Columns:
     """Half the rows, in their order: the first half, or those that score highest on a few of the variables."""
     d, n = z.shape
     weights = dice.chance(min(2.5 / d, 0.7), (d,)) * dice.normal((d,))

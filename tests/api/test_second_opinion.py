@@ -1,0 +1,85 @@
+"""The pre-trained network in `discover`."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from flax import nnx
+
+import tttscl_jax
+from tttscl_jax import models
+from tttscl_jax.api import _pretrained
+from tttscl_jax.methods import Settings, _calibration, _world_training
+from tttscl_jax.methods._clues import LEVELS
+
+pytestmark = pytest.mark.usefixtures("one_device")
+QUICK = {"mechanism": "linear", "noise": "gaussian", "chains": 32, "kept_graphs": 8, "train_steps": 4}
+
+
+def chain(rng, rows=250):
+    return pd.DataFrame(rng.uniform(-1, 1, (rows, 4)).cumsum(1), columns=list("abcd"))
+
+
+def test_the_package_holds_under_two_megabytes_of_weights_that_read_a_graph_alone(rng):
+    assert sum(path.stat().st_size for path in Path(tttscl_jax.__file__).parent.rglob("*.npz")) < 2e6
+    x = rng.uniform(-1, 1, (700, 4))
+    x[:, 2] = x[:, 0] + x[:, 1] + 0.5 * x[:, 2]
+    edges = tttscl_jax.predict("builtin", pd.DataFrame(x * [1, 1e4, -1, 1] + 1e3, columns=list("abcd"))).edges
+    assert set(zip(edges.cause, edges.effect, strict=True)) == {("a", "c"), ("b", "c")}
+
+
+def test_the_network_sees_directions_that_a_gaussian_search_cannot_and_is_saved(rng, tmp_path):
+    result = tttscl_jax.discover(chain(rng), **QUICK)
+    searched, answer = result.stages["ensemble"], result.edge_probabilities
+    assert searched.b.a < 0.5 and answer.b.a > searched.b.a + 0.1
+    assert len(result.training_curve) == 4 and result.run["settings"]["pretrained"] == "builtin"
+    result.save(tmp_path)
+    loaded = tttscl_jax.Result.load(tmp_path)
+    inputs = jax.jit(models.survey)(chain(rng).to_numpy())
+    outputs = [nnx.jit(lambda network: network(inputs))(each.network) for each in (loaded, result)]
+    np.testing.assert_allclose(*outputs, atol=1e-5)
+    assert outputs[0][0, 1, models.LINK] > 1 > outputs[0][0, 3, models.LINK]
+
+
+def test_knowledge_holds_exactly_against_the_networks_view(rng):
+    result = tttscl_jax.discover(chain(rng), forbidden=[("a", "b")], required=[("d", "c")], **QUICK)
+    p = result.edge_probabilities
+    assert (p.b.a, p.c.d, p.d.c) == (0, 1, 0) and p.a.b > 0.9 and (p + p.T).max(axis=None) <= 1 + 1e-6
+
+
+def test_a_users_own_model_takes_the_place_of_ours(rng, tmp_path, monkeypatch):
+    """The whole of pre-training, on one size of world and with a linear search."""
+    monkeypatch.setattr(_world_training, "WORLD_SIZES", {4: (1.0, 1.0)})
+    monkeypatch.setattr(_calibration, "_SIZES", {4: 1.0})
+    monkeypatch.setattr(_calibration, "_LENGTHS", {(100, 200): 1.0})
+    monkeypatch.setattr(_pretrained, "Settings", lambda: Settings(hidden_causes=False, **QUICK))
+    budget = {"model": "broad", "train_steps": 150, "domains": 640, "searched_worlds": 6, "checkpoint_dir": tmp_path}
+    model = tttscl_jax.pretrain(**budget)
+    losses = pd.read_json(tmp_path / "training.jsonl", lines=True).loss
+    assert losses[-20:].mean() < 0.75 * losses[0]
+    assert {name: len(gate["direct"]) for name, gate in model._trained["gates"].items()} == LEVELS
+
+    table = chain(rng)
+    own, by_path, ours = (tttscl_jax.discover(table, pretrained=p, **QUICK) for p in (model, tmp_path, "builtin"))
+    pd.testing.assert_frame_equal(own.edge_probabilities, by_path.edge_probabilities)
+    pd.testing.assert_frame_equal(own.stages["ensemble"], ours.stages["ensemble"])
+    assert (own.edge_probabilities - ours.edge_probabilities).abs().max(axis=None) > 0.01
+
+    monkeypatch.setattr(_world_training, "make_pool", None)  # a finished run repeats no work
+    monkeypatch.setattr(_calibration, "_case", None)
+    jax.tree.map(np.testing.assert_allclose, tttscl_jax.pretrain(**budget)._trained, model._trained)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"pretrained": "bultin"}, "must be builtin, none"),
+        ({"pretrained": Path(__file__).parents[1] / "stored/format_1/adag"}, "this one is adag"),
+        ({"pretrained": "builtin", "lags": 1}, "cannot be used with lags"),
+    ],
+)
+def test_a_start_that_cannot_be_used_is_refused(keywords, message, rng):
+    with pytest.raises(tttscl_jax.InputError, match=message):
+        tttscl_jax.discover(chain(rng), **keywords)

@@ -1,0 +1,46 @@
+"""The pre-trained network that a run starts from: the package's own, or the user's."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+from tttscl_jax.api._stored_model import Pretrained
+from tttscl_jax.methods import BUILT_IN, GIVEN, SCRATCH, Broad
+from tttscl_jax.runtime import InputError, local_path, read_identity
+
+BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
+
+
+def own_network(keywords: dict[str, Any]) -> Broad | None:
+    """The user's own, if `pretrained` holds one. The setting then says so."""
+    given = keywords.get("pretrained", BUILT_IN)
+    word = SCRATCH if given is None or given is False else str(given).lower()
+    if word in (BUILT_IN, SCRATCH):
+        keywords.update({"pretrained": word} if "pretrained" in keywords else {})
+        return None
+    if not isinstance(given, Pretrained):
+        if not isinstance(given, str | os.PathLike) or not os.path.isdir(local_path(given)):
+            raise InputError(f"pretrained must be {BUILT_IN}, {SCRATCH}, or a model or its folder, not {given!r}.")
+        given = Pretrained.load(given)
+    if given.model != "broad":
+        raise InputError(f"pretrained takes a model from `pretrain --model=broad`, and this one is {given.model}.")
+    keywords["pretrained"] = GIVEN
+    return _as_part(given)
+
+
+@functools.cache
+def built_in_network() -> Broad:
+    return _as_part(Pretrained.load(BUILT_IN_FOLDER))
+
+
+def began_from_scratch(checkpoint_dir: Path | None) -> bool:
+    """A checkpoint from before networks were pre-trained goes on as it began."""
+    try:
+        return checkpoint_dir is not None and "pretrained" not in read_identity(checkpoint_dir)
+    except InputError:  # a new folder; or a damaged one, which the run will report
+        return False
+
+
+def _as_part(model: Pretrained) -> Broad:
+    return Broad(model._settings.model_size, **model._trained)
