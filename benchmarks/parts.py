@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score
 from benchmarks.accuracy.datasets import SIMULATED, load
 from benchmarks.common import markdown, remembered
 from benchmarks.worlds import KINDS, world
-from tttscl_jax.api._planning import plan_run
+from tttscl_jax.api import plan_run
 from tttscl_jax.io import read_edges
 from tttscl_jax.methods import consult, edge_probabilities, inquire, judged
 from tttscl_jax.runtime import Job, hardware, host_key

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tttscl_jax.api import (
         TTTSCL,
+        Effect,
         Prediction,
         Pretrained,
         Result,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "TTTSCL",
+    "Effect",
     "InputError",
     "Prediction",
     "Pretrained",

@@ -18,7 +18,7 @@ def test_the_example_runs_with_the_default_preset(tmp_path, monkeypatch):
     run = json.loads((tmp_path / "run.json").read_text())
     assert run["metrics"]["auprc"] > 95 and run["metrics"]["shd"] <= 1
     assert "rainfall -> soil_moisture" in out and "AUROC" in out and "Devices: 1 x cpu" in err and "training" in err
-    assert run["format_version"] == 2 and run["resumed_from"] is None and len(run["devices"]) == 1
+    assert run["format_version"] == 3 and run["resumed_from"] is None and len(run["devices"]) == 1
     assert run["seconds"]["training"]["run"] > 0 and run["search"]["chains_agree"]
     assert {path.name for path in (tmp_path / "stages").iterdir()} == {
         "seed.csv",

@@ -1,77 +1,201 @@
 """The report in a real browser."""
 
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from playwright.sync_api import sync_playwright
 
-from tttscl_jax.report._marginals import marginals
-from tttscl_jax.report._page import page
+from tttscl_jax.report import Diagram, Drawing, Link, figure, marginals, page, svg
+from tttscl_jax.report._layout import layout
 
-NAMES = ["rain", "</script><img src=x onerror=alert(1)>", "$data 温度", "<!--<script>", "constructor"]
+NAMES = ["rain", "</script><img src=x onerror=alert(1)>", "$data 温度 $x", "<!--<script>", "constructor"]
+LINKS = [
+    Link(0, 1, 0.95, 0, True, True, "positive", 0.6),
+    Link(1, 2, 0.45, 0.4, True, False, "negative", 0.2),
+    Link(2, 0, 0.55, 0.05, False),  # it would close a cycle
+    Link(3, 4, 0.2, 0, False),
+]
+SMALL = Diagram(NAMES, LINKS, [-1] * 5, [[1, 3]])
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-sync"
 QUIET += " --disable-background-networking --disable-component-update"
+# The links that pass through a box, and the labels that do not fit in theirs.
+FAULTS = """() => {
+  const nodes = [...document.querySelectorAll("#graph .node")];
+  const boxes = nodes.map((node) => node.querySelector("path").getBBox());
+  const isIn = ({ x, y }, b) => x > b.x + 1 && x < b.x + b.width - 1 && y > b.y + 1 && y < b.y + b.height - 1;
+  const crossing = [...document.querySelectorAll("#graph :is(.link, .unseen:not(.node)) path")].filter((path) => {
+    const length = path.getTotalLength();
+    const points = Array.from({ length: length / 4 }, (_, k) => path.getPointAtLength(4 * k));
+    return points.some((point) => boxes.some((box) => isIn(point, box)));
+  });
+  const spilling = nodes.filter((node, k) => node.querySelector("text").getBBox().width > boxes[k].width);
+  return [...crossing.map((path) => path.parentNode), ...spilling].map((part) => part.textContent);
+}"""
 
 
-@pytest.fixture
-def tab(tmp_path, rng):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium, which .ci/run installs")
-    p = np.zeros((5, 5))
-    p[0, 1], p[1, 2], p[2, 1], p[3, 4] = 0.95, 0.45, 0.4, 0.2
-    hidden = np.zeros((5, 5))
+def random_diagram(d, has_tiers=False):
+    rng = np.random.default_rng(d)
+    names = [f"{rng.choice(['PKA', 'blood pressure', 'gene_expression', 'WWW'])} {k}" for k in range(d)]
+    pairs = np.argwhere(np.triu(rng.random((d, d)) < 5 / (d + 1), 1)).tolist()
+    links = [Link(i, j, 0.95, 0, k % 4 > 0, k % 5 == 0, "positive", rng.random()) for k, (i, j) in enumerate(pairs)]
+    return Diagram(names, links, [3 * k // d if has_tiers else -1 for k in range(d)], [[0, 2]])
+
+
+def report(diagram):
+    d = len(diagram.names)
+    hidden = np.zeros((d, d))
     hidden[1, 3], hidden[0, 4] = 0.8, 0.3
-    search = {
-        "chains_agree": False,
-        "r_hat": 1.5,
-        "effective_sample_size": 9,
-        "edge_disagreement": 0.3,
-        "acceptance": {"moves": [0.1]},
-    }
+    search = {"chains_agree": False, "r_hat": 1.5, "effective_sample_size": 9, "edge_disagreement": 0.3}
     run = {
-        "columns": NAMES,
+        "data": "<i>farm</i>.csv",
+        "columns": diagram.names,
         "rows": 99,
         "preset": "default",
         "seed": 0,
         "settings": {"lags": 0},
         "categories": {},
-        "warnings": ["<b>w</b>"],
-        "search": search,
+        "checks": {"outliers": {"passed": True, "message": ""}, "fit": {"passed": False, "message": "Poorly."}},
+        "warnings": ["<b>w</b>", "Poorly."],
+        "search": search | {"acceptance": {"moves": [0.1]}},
     }
-    shapes = marginals(*rng.normal(size=(2, 99, 5)), np.ones((2, 5)), [None] * 5)
-    (tmp_path / "report.html").write_text(
-        page(run, NAMES, p, p > 0.41, hidden, shapes, [{"step": t, "loss": 1 / t} for t in (1, 2, 3)]), "utf-8"
-    )
+    shapes = marginals(*np.random.default_rng(0).normal(size=(2, 99, d)), np.ones((2, d)), [None] * d)
+    return page(run, diagram, Drawing(diagram), hidden, shapes, [{"step": t, "loss": 1 / t} for t in (1, 2, 3)])
+
+
+@pytest.fixture
+def show(tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium, which .ci/run installs")
+    trouble = []
     with sync_playwright() as playwright:
-        tab, trouble = (
-            playwright.chromium.launch(executable_path=chromium, args=QUIET.split()).new_page(offline=True),
-            [],
-        )
-        for event in ("pageerror", "console", "dialog"):
-            tab.on(event, lambda what: trouble.append(str(what)))
-        tab.on("request", lambda request: request.url.endswith("report.html") or trouble.append(request.url))
-        tab.goto((tmp_path / "report.html").as_uri())
-        yield tab
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
+
+        def show(diagram, **options):
+            (tmp_path / "report.html").write_text(report(diagram), "utf-8")
+            tab = browser.new_page(offline=True, **options)
+            for event in ("pageerror", "console", "dialog"):
+                tab.on(event, lambda what: trouble.append(str(what)))
+            tab.on("request", lambda request: request.url.endswith("report.html") or trouble.append(request.url))
+            tab.goto((tmp_path / "report.html").as_uri())
+            return tab
+
+        yield show
         assert trouble == []
 
 
-def test_the_page_draws_filters_and_sorts_and_names_stay_text(tab):
-    def column(k):
-        return tab.locator(f"#edges td:nth-child({k})").all_text_contents()
+def texts(tab, selector):
+    return tab.locator(selector).all_text_contents()
 
-    assert (
-        tab.locator("#graph .node title").all_text_contents() == NAMES == tab.locator("figcaption").all_text_contents()
-    )
-    assert tab.locator("img").count() == 0 and tab.locator("#warnings li").inner_text() == "<b>w</b>"
-    assert column(3) == ["0.95", "0.45"] and column(6) == ["clear", "uncertain"]
-    assert tab.locator("#arrows > g").count() == 2 and tab.locator("#arrows .uncertain").count() == 1
-    tab.locator("#slider").fill("0.1")
-    assert tab.locator("#arrows > g").count() == 3
-    tab.get_by_role("button", name="Probability").click()
-    assert column(3) == ["0.20", "0.45", "0.95"] and column(7) == ["no", "yes", "yes"]
-    assert "rain → " + NAMES[1] + ": 0.95" in tab.locator("#heat title").all_text_contents()
+
+def test_the_page_draws_filters_and_sorts_and_names_stay_text(show):
+    def column(k):
+        return texts(tab, f"#edges td:nth-child({k})")
+
+    tab = show(SMALL)
+    assert texts(tab, "#graph [data-node] title") == NAMES == texts(tab, "figcaption")
+    assert tab.locator("img").count() == 0 and texts(tab, "#warnings li") == ["<b>w</b>"]
+    assert tab.title().endswith("<i>farm</i>.csv") and texts(tab, "h2")[:3] == ["Checks", "Findings", "Graph"]
+    assert texts(tab, "#checks li") == ["The model fits: failed. Poorly.", "No wild values: passed."]
+    assert column(5) == ["0.95", "0.85", "0.60"] and column(8) == ["given", "uncertain", "uncertain"]
+    assert column(3) == ["positive", "negative", ""] and "1 positive, 1 negative" in texts(tab, "#findings")[0]
+    assert tab.locator("#graph .link:not(.cut)").count() == 3
+    assert tab.locator("#graph .link[data-cause='2'] path").count() == 1  # no head, so no cycle
+    tab.get_by_role("slider", name="Link probability over").fill("0.1")
+    assert tab.locator("#graph .link:not(.cut)").count() == 4
+    tab.get_by_role("button", name="This way").click()
+    assert column(6) == ["0.20", "0.45", "0.55", "0.95"] and column(9) == ["no", "yes", "no", "yes"]
+    assert "rain → " + NAMES[1] + ": 0.95" in texts(tab, "#heat title") and texts(tab, "#bar text") == ["0", "0.5", "1"]
     assert "disagree" in tab.locator("#verdict").inner_text() and tab.locator("#curve polyline").is_visible()
-    assert tab.locator("#arcs title").all_text_contents() == [f"{NAMES[1]} ↔ {NAMES[3]}: 0.80"]
-    assert tab.locator("#shared td").all_text_contents() == [NAMES[1], NAMES[3], "0.80", "rain", NAMES[4], "0.30"]
+    assert texts(tab, "#shared td") == [NAMES[1], NAMES[3], "0.80", "rain", NAMES[4], "0.30"]
     assert not tab.locator("#no-hidden").is_visible() and not tab.locator("#with-lags").is_visible()
+
+
+def test_choosing_a_variable_shows_its_causes_and_effects_and_the_picture_saves(show):
+    tab = show(SMALL)
+    tab.locator("#graph [data-node='2']").click()
+    causes, effects = texts(tab, "#focus p")
+    assert causes.endswith(f"{NAMES[1]} (negative, 0.45, direction uncertain). Through those: rain.")
+    assert effects.endswith("none in the DAG.") and texts(tab, "#graph .node.aside title") == NAMES[3:]
+    tab.get_by_label("Variable").select_option("")
+    assert tab.locator("#graph .aside").count() == 0
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="Save as SVG").click()
+    saved = ElementTree.parse(download.value.path()).getroot()
+    assert {"rain", "More gives less", "Direction given, not found"} <= set(saved.itertext())
+    assert len([group for group in saved if "link" in group.get("class", "")]) == 3
+
+
+@pytest.mark.parametrize("has_tiers", [False, True])
+def test_no_arrow_crosses_a_node(show, has_tiers):
+    for d in (5, 11, 50):
+        assert show(random_diagram(d, has_tiers)).evaluate(FAULTS) == []
+
+
+def test_the_test_of_crossings_sees_one(show):
+    tab = show(SMALL)
+    tab.evaluate("""() => {
+      const { x, y } = document.querySelector("#graph .node").getBBox();
+      document.querySelector("#graph .link path").setAttribute("d", `M${x - 9} ${y + 9}h40`);
+    }""")
+    assert len(tab.evaluate(FAULTS)) == 1
+
+
+def test_a_phone_can_read_it(show):
+    tab = show(random_diagram(11), viewport={"width": 390, "height": 800}, color_scheme="dark", forced_colors="active")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+    for labels in ("#graph .node text", "#heat text"):
+        assert (
+            tab.locator(labels).first.evaluate("t => t.getScreenCTM().a * parseFloat(getComputedStyle(t).fontSize)")
+            >= 11
+        )
+    heights = tab.locator("#edges tbody tr").evaluate_all("rows => rows.map((row) => row.offsetHeight)")
+    assert max(heights) < 35  # one line each
+    colours = "t => [t, t.closest('svg').firstElementChild].map((part) => getComputedStyle(part).fill)"
+    assert tab.locator("#graph .node text").first.evaluate(colours) == ["rgb(29, 39, 51)", "rgb(255, 255, 255)"]
+
+
+def test_print_cuts_nothing_off(show):
+    tab = show(random_diagram(50), viewport={"width": 720, "height": 1000})
+    cut = (
+        "boxes => boxes.filter((b) => b.scrollHeight > b.clientHeight + 1 || b.scrollWidth > b.clientWidth + 1).length"
+    )
+    assert tab.locator(".wide").evaluate_all(cut) > 0
+    tab.emulate_media(media="print")
+    assert tab.locator(".wide").evaluate_all(cut) == 0 and tab.locator("#edges tbody tr").count() > 100
+
+
+def test_tiers_are_kept_apart_even_without_an_edge():
+    tiers = np.array([2, 0, 1, 0, 2, 1])
+    heights = layout(np.full((6, 2), 30.0), [(1, 3), (1, 0)], [], tiers.tolist()).centres[:, 1]
+    assert (
+        heights[tiers == 0].max() < heights[tiers == 1].min() <= heights[tiers == 1].max() < heights[tiers == 2].min()
+    )
+
+
+def test_matplotlib_draws_the_same_picture_as_the_svg():
+    picture = Drawing(SMALL._replace(names=["bell\a", *NAMES[1:]])).picture()
+    root, drawn = ElementTree.fromstring(svg(picture)), figure(picture)
+    written = [text.text for text in root.iterfind(".//{*}text")]
+    assert [text.get_text() for text in drawn.axes[0].texts] == written and NAMES[2] in written
+    assert len(drawn.axes[0].patches) == len(root.findall(".//{*}path"))
+    pyplot.close(drawn)
+
+
+def test_a_large_graph_says_what_it_leaves_out():
+    diagram = random_diagram(300)
+    parts = Drawing(diagram).picture(1).parts
+    drawn = sum("link" in part.attributes["class"] for part in parts)
+    assert (
+        parts[-1].shapes[-1].text == f"{sum(link.in_dag for link in diagram.links) - drawn} weaker edges are not drawn"
+    )
+
+
+def test_whole_numbers_get_even_bins_and_a_zero_is_zero():
+    counts = np.tile(np.arange(30.0), 20)[:, None]
+    units = np.array([counts.mean(0), counts.std(0)])
+    x = ((counts - units[0]) / units[1]).astype(np.float32)
+    (shape,) = marginals(x, x, units, [None])
+    assert shape["ticks"] == ["0", "29"] and len(shape["real"]) == 15 and np.ptp(shape["real"]) == 0

@@ -3,13 +3,15 @@
 from typing import Any
 
 from tttscl_jax.api._discover import discover, discover_many, plan_runs
+from tttscl_jax.api._planning import plan_run
 from tttscl_jax.api._pretrained import predict, pretrain
 from tttscl_jax.api._stored_model import Pretrained
-from tttscl_jax.io import Prediction, Result, read_table
+from tttscl_jax.io import Effect, Prediction, Result, read_table
 from tttscl_jax.methods import TrainingSet
 
 __all__ = [
     "TTTSCL",
+    "Effect",
     "Prediction",
     "Pretrained",
     "Result",

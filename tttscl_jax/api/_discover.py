@@ -30,6 +30,7 @@ def discover(
     subject: Any = None,
     forbidden: Iterable[Sequence[Any]] = (),
     required: Iterable[Sequence[Any]] = (),
+    forbidden_paths: Iterable[Sequence[Any]] = (),
     tiers: Sequence[Sequence[Any]] = (),
     knowledge: str | os.PathLike | None = None,
     interventions: Any = None,
@@ -61,8 +62,9 @@ def discover(
       subject: with `lags`, the column that says whose series each row belongs to.
       forbidden: `(cause, effect)` pairs that cannot be edges.
       required: `(cause, effect)` pairs that must be edges.
+      forbidden_paths: `(cause, effect)` pairs with no path from one to the other, however long.
       tiers: groups of names, earliest first. No edge runs to an earlier tier.
-      knowledge: the path of a Tetrad knowledge file, which adds to the last three.
+      knowledge: the path of a Tetrad knowledge file, which adds to the last four.
       interventions: for each row, the name or names of the variables that were set, or None.
         Or a DataFrame or a file that has them in the column `target`.
       edge_prior: each edge's probability before the data: a matrix with a row per cause, its file, or a mapping from
@@ -97,6 +99,7 @@ def discover(
         subject=subject,
         forbidden=forbidden,
         required=required,
+        forbidden_paths=forbidden_paths,
         tiers=tiers,
         knowledge=knowledge,
         interventions=interventions,
@@ -133,7 +136,8 @@ def plan_runs(tables: Any, seeds: Iterable[int], **keywords: Any) -> dict[tuple[
     folder = keywords.pop("checkpoint_dir", None)
     keywords |= shared_parts(keywords.pop("score", None), keywords.pop("module", None))
     # An iterator would be used up by the first table.
-    keywords |= {name: list(keywords[name]) for name in ("forbidden", "required") if name in keywords}
+    pairs = ("forbidden", "required", "forbidden_paths")
+    keywords |= {name: list(keywords[name]) for name in pairs if name in keywords}
 
     runs = {}
     for position, (name, table) in enumerate(named.items()):

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io import RESULT_FORMAT, Fitted, Result, copies_of, decimals, labelled_dag, window_matrix
+from tttscl_jax.io import RESULT_FORMAT, Fitted, Posterior, Result, copies_of, decimals, labelled_dag, window_matrix
 from tttscl_jax.methods import Data, Outcome, at_any_lag, by_lag, humbled
 from tttscl_jax.report import marginals
 from tttscl_jax.runtime import Job
@@ -31,12 +31,13 @@ def result_of(run: "Run", job: Job, outcome: Outcome) -> Result:
         return frame(humbled(matrix, outcome.doubts["long_steps"], run.parts.constraints.required))
 
     stages = {
-        stage: (frame if stage in _GRAPH_STAGES else final)(at_any_lag(data, p, outcome.draws))
+        stage: (frame if stage in _GRAPH_STAGES else final)(at_any_lag(data, p, outcome.draws.edges))
         for stage, p in outcome.stages.items()
     }
     lagged = dict(enumerate(map(final, by_lag(data, [*outcome.stages.values()][-1]))))
     record = _record(run, job, outcome)
     copies = copies_of(record)
+    dag = outcome.dag[: data.window, : data.window]
     labels = [table.categories.get(name) for name in table.names]
     real = table.x if table.timeline is None else data.x[:, : data.own]
     training_set = outcome.training_set
@@ -44,7 +45,7 @@ def result_of(run: "Run", job: Job, outcome: Outcome) -> Result:
         training_set = training_set._replace(tables=_in_units(training_set.tables, data))
     return Result(
         edge_probabilities=[*stages.values()][-1].copy(),
-        dag=labelled_dag(table.names, outcome.dag[: data.window, : data.window], window_matrix(lagged, copies), copies),
+        dag=labelled_dag(table.names, dag, window_matrix(lagged, copies), copies, model.influence),
         stages=stages,
         training_curve=job.curves.get("training", []),
         run=record,
@@ -53,6 +54,8 @@ def result_of(run: "Run", job: Job, outcome: Outcome) -> Result:
         hidden_probabilities=None if outcome.hidden is None else frame(outcome.hidden),
         lag_probabilities=lagged if run.settings.lags else None,
         _fitted=Fitted(model.sim, model.data.units),
+        _posterior=Posterior(outcome.draws, outcome.limits, run.tiers, model.influence),
+        _sample=outcome.sample,
         _marginals=marginals(real, model.synthetic[:, : data.own], table.units, labels),
         _network=outcome.network,
     )
@@ -66,6 +69,7 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
     log_odds = run.parts.prior_log_odds
     return {
         "format_version": RESULT_FORMAT,
+        "data": table.source,
         "seed": run.settings.seed,
         "preset": run.preset,
         "settings": dataclasses.asdict(run.settings),
@@ -85,6 +89,7 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "soft_targets": [data.names[j] for j in np.flatnonzero(outcome.soft)],
         "forbidden_edges": int((~known.allowed).sum()) - len(table.names),
         "required_edges": int(known.required.sum()),
+        "forbidden_paths": [[data.names[j] for j in pair] for pair in run.parts.forbidden_paths],
         "edges_with_a_prior": 0 if log_odds is None else int(np.count_nonzero(log_odds)),
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
         "devices": [f"{d.platform}:{d.id} ({d.device_kind})" for d in job.mesh.devices.flat],
@@ -112,7 +117,7 @@ def _added_columns(outcome: Outcome) -> list[dict[str, Any]]:
 def _in_units(x: np.ndarray, data: Data) -> np.ndarray:
     values = data.units[0, : data.window] + data.units[1, : data.window] * x
     for j in np.flatnonzero(data.is_ordered[: data.window]):
-        values[..., j] = values[..., j].round(decimals(data.units[1, j])) + 0
+        values[..., j] = values[..., j].round(decimals(data.units[1, j], data.kinds[j] == "count")) + 0
     return values
 
 

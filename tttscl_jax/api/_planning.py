@@ -57,6 +57,7 @@ def plan_run(
     preset: str = "default",
     forbidden: Any = (),
     required: Any = (),
+    forbidden_paths: Any = (),
     tiers: Any = (),
     knowledge: Any = None,
     interventions: Any = None,
@@ -93,6 +94,7 @@ def plan_run(
     known = Knowledge(table.lookup)
     known.add_edges(forbidden, "forbidden", is_required=False)
     known.add_edges(required, "required", is_required=True)
+    known.add_paths(forbidden_paths, "forbidden_paths")
     known.add_tiers(tiers, "tiers")
     known.forbid(range(len(table.names)), table.contexts, "context")
     if knowledge is not None:
@@ -100,7 +102,7 @@ def plan_run(
     log_odds = None if edge_prior is None else _add_prior(known, edge_prior_of(edge_prior, table.lookup))
     start = None if seed_graph is None else seed_graph_of(seed_graph, table.lookup)
     constraints = known.constraints(settings.max_parents, may_cycle=settings.lags > 0)
-    parts = Parts(constraints, log_odds, start, score, module, broad)
+    parts = Parts(constraints, log_odds, start, score, module, broad, tuple(known.forbidden_paths))
     experiments = None if interventions is None else experiments_of(interventions, table.lookup, len(table.x))
     data, outliers = _data(table, experiments and experiments.cells)
     is_used = ~np.isnan(data.x).all(1)
@@ -113,7 +115,20 @@ def plan_run(
     data = data.rows(is_used[rows])
     if data.centred_over:
         cautions.append("Subjects differ in their levels, so each one's own mean was taken out of every number.")
-    return Run(table, data, preset, settings, parts, outliers, cautions, own, keep_training_set, folder, progress)
+    return Run(
+        table,
+        data,
+        preset,
+        settings,
+        parts,
+        outliers,
+        cautions,
+        own,
+        keep_training_set,
+        folder,
+        progress,
+        known.tier_of(),
+    )
 
 
 def _given_seed_graph(keywords: dict[str, Any]) -> Any:

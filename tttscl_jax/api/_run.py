@@ -35,6 +35,7 @@ class Run:
     keep_training_set: bool
     checkpoint_dir: Path | None
     progress: bool
+    tiers: np.ndarray  # each variable's, or -1
 
     def again(self, seed: int, checkpoint_dir: Path | None) -> "Run":
         settings = dataclasses.replace(self.settings, seed=seed)
@@ -69,6 +70,8 @@ class Run:
             "interventions": None if self.data.intervened is None else digest(self.data.intervened[:, : self.data.own]),
             **dataclasses.asdict(self.settings),
         }
+        if parts.forbidden_paths:
+            identity["knowledge"] += f", {digest(np.array(parts.forbidden_paths))}"
         if parts.score:
             identity["mechanism"] = f"{self.own['score']}, {self.settings.mechanism}"
         if parts.broad and self.settings.pretrained == GIVEN:

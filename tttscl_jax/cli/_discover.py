@@ -64,6 +64,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("progress", True, "Show a progress bar per stage.", flag_values=values)
     flags.DEFINE_list("tables", None, "Many tables, in place of --data. Each gets a subfolder.", flag_values=values)
     flags.DEFINE_list("seeds", None, "Many seeds, in place of --seed. Each gets a subfolder.", flag_values=values)
+    flags.DEFINE_bool("save_rows", True, "Save up to 4,096 rows, which `tttscl effect` needs.", flag_values=values)
+    flags.DEFINE_list("forbidden_paths", [], "Paths that cannot exist, each as cause->effect.", flag_values=values)
     flags.DEFINE_bool("keep_training_set", False, "Also write the K graphs with synthetic data.", flag_values=values)
     flags.DEFINE_string(
         "seed_graph", "pc", "Where the chains start: notears, pc, random, or a file of edges.", flag_values=values
@@ -94,6 +96,7 @@ def run(values: flags.FlagValues) -> None:
         keep_training_set=values.keep_training_set,
         checkpoint_dir=optional_path(values, "checkpoint_dir"),
         progress=values.progress,
+        forbidden_paths=[[name.strip() for name in path.split("->")] for path in values.forbidden_paths],
         **{name: inputs[name] for name in ("knowledge", "interventions", "edge_prior")},
         **settings,
     )
@@ -103,7 +106,7 @@ def run(values: flags.FlagValues) -> None:
         for (name, seed), planned in runs.items():
             result = planned.execute()
             if jax.process_index() == 0:
-                _write(result, loaded[name][1], folders[name, seed])
+                _write(result, loaded[name][1], folders[name, seed], values.save_rows)
 
 
 def _paths(values: flags.FlagValues, data: Path | None) -> dict[str, Path | None]:
@@ -127,10 +130,10 @@ def _seeds(values: flags.FlagValues, seed: int | None) -> list[int]:
     return [int(text) for text in values.seeds]
 
 
-def _write(result: Result, truth: np.ndarray | None, out: Path) -> None:
+def _write(result: Result, truth: np.ndarray | None, out: Path, has_rows: bool) -> None:
     if truth is not None:
         result.run["metrics"] = metrics(result.edge_probabilities.to_numpy(), adjacency_of(result), truth)
-    result.save(out)
+    result.save(out, rows=has_rows)
     print(*_what_was_read(result.run), *_what_was_found(result, out), sep="\n")
 
 
@@ -167,9 +170,11 @@ def _what_was_read(run: dict) -> list[str]:
 
 
 def _what_was_found(result: Result, out: Path) -> list[str]:
-    run, edges = result.run, sorted(result.dag.edges(data="probability"), key=lambda edge: -edge[2])
+    run, edges = result.run, sorted(result.dag.edges(data=True), key=lambda edge: -edge[2]["probability"])
     compiling, running = (sum(stage[part] for stage in run["seconds"].values()) for part in ("compile", "run"))
-    lines = [f"Found {len(edges)} edges."] + [f"  {p:.2f}  {cause} -> {effect}" for cause, effect, p in edges[:_SHOWN]]
+    lines = [f"Found {len(edges)} edges."] + [
+        f"  {edge['probability']:.2f}  {cause} -> {effect}  ({edge['sign']})" for cause, effect, edge in edges[:_SHOWN]
+    ]
     if len(edges) > _SHOWN:
         lines.append(f"  and {len(edges) - _SHOWN} more")
     lines += [

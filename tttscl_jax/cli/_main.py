@@ -13,6 +13,7 @@ from tttscl_jax.runtime import InputError
 
 _COMMANDS = {
     "discover": "Find the causal graph behind a table.",
+    "effect": "Say what moving one variable does to another, from a saved result.",
     "pretrain": "Train ADAG on many related tables, or a static AVICI on simulations.",
     "predict": "Apply a pre-trained network to one table or many.",
     "simulate": "Write a simulated table, or many related ones, with the true graphs.",

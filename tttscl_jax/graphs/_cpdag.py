@@ -36,3 +36,10 @@ def extend(pdag: Graph, rng: np.random.Generator) -> Graph:
         pdag[tuple(rng.choice(undirected))] = False
         pdag = apply_meek_rules(pdag)
     return pdag
+
+
+def equivalence_class(dag: Graph, is_known: Graph) -> Graph:
+    """The DAG's links, directed only where its colliders or the known directions compel them (Meek, 1995)."""
+    apart = ~(dag | dag.T | np.eye(len(dag), dtype=bool))
+    is_in_collider = dag & (apart.astype(np.float32) @ dag > 0)
+    return apply_meek_rules(dag | (dag & ~is_in_collider & ~is_known).T)

@@ -3,6 +3,7 @@
 from tttscl_jax.io import _prediction, _result, _saved_result
 from tttscl_jax.io._delimited import Layout
 from tttscl_jax.io._domains import Tables, as_tables, column_order
+from tttscl_jax.io._effect import Effect
 from tttscl_jax.io._example import example
 from tttscl_jax.io._files import read_table
 from tttscl_jax.io._folders import BENCHMARK_FILE, array_file, check_writable, require_kind, write_files
@@ -12,6 +13,7 @@ from tttscl_jax.io._interventions import experiments_of
 from tttscl_jax.io._knowledge import Knowledge
 from tttscl_jax.io._labelled import copies_of, labelled_dag, window_matrix
 from tttscl_jax.io._model import Fitted, decimals
+from tttscl_jax.io._posterior import Posterior
 from tttscl_jax.io._prediction import Prediction, edge_table
 from tttscl_jax.io._result import Result, adjacency_of
 from tttscl_jax.io._tables import COLUMN_CHOICES, Table, as_table
@@ -27,9 +29,11 @@ __all__ = [
     "PREDICTION_FILES",
     "RESULT_FILES",
     "RESULT_FORMAT",
+    "Effect",
     "Fitted",
     "Knowledge",
     "Layout",
+    "Posterior",
     "Prediction",
     "Result",
     "Table",

@@ -23,7 +23,10 @@ def dot(dag: nx.DiGraph, shared: Shared = ()) -> str:
     def edge(a: object, b: object, p: float, style: str = "") -> str:
         return f'{quoted(a)} -> {quoted(b)} [label="{p:.2f}", probability="{p}"{style}]'
 
-    edges = [edge(*link) for link in dag.edges(data="probability")]
+    def influence(own: dict) -> str:
+        return "".join(f', {name}="{own[name]}"' for name in ("sign", "strength") if name in own)
+
+    edges = [edge(a, b, own["probability"], influence(own)) for a, b, own in dag.edges(data=True)]
     edges += [edge(*pair, ", dir=both, style=dashed, constraint=false") for pair in shared]
     return "digraph {\n" + "".join(f"  {line};\n" for line in [*map(quoted, dag), *edges]) + "}\n"
 

@@ -5,20 +5,21 @@ import fnmatch
 import itertools
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 from tttscl_jax.checks import listed
-from tttscl_jax.graphs import Constraints
+from tttscl_jax.graphs import Constraints, reached
 from tttscl_jax.io._delimited import read_text
 from tttscl_jax.io._graph_text import tetrad_name
 from tttscl_jax.io._names import Names
 from tttscl_jax.runtime import InputError
 
-_SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
+_SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup", "forbidpath")
 _TIER = re.compile(r"(\d+)([*-]*)")
 
 
@@ -29,6 +30,8 @@ class Knowledge:
     names: Names
     forbidden: dict[tuple[int, int], str] = dataclasses.field(default_factory=dict)  # each edge, and who said so
     required: dict[tuple[int, int], str] = dataclasses.field(default_factory=dict)
+    forbidden_paths: dict[tuple[int, int], str] = dataclasses.field(default_factory=dict)
+    tiers: dict[int, int] = dataclasses.field(default_factory=dict)
     untiered: list[str] = dataclasses.field(default_factory=list)  # the variables that some tiers leave out
 
     def forbid(self, causes: Iterable[int], effects: Iterable[int], where: str) -> None:
@@ -36,13 +39,17 @@ class Knowledge:
 
     def add_edges(self, edges: Iterable[Sequence[Any]], where: str, *, is_required: bool) -> None:
         for edge in edges:
-            if isinstance(edge, str) or not isinstance(edge, Iterable) or len(edge) != 2:
-                raise InputError(f"{where}: give each edge as a cause and an effect, not {edge!r}.")
-            i, j = (self.names.find(name, where) for name in edge)
+            i, j = self._ends(edge, where)
             if i is not None and j is not None:
                 (self.required if is_required else self.forbidden)[i, j] = where
             elif is_required:
                 raise InputError(f"{where}: {edge[0]} -> {edge[1]} is required, but one of its columns is not in use.")
+
+    def add_paths(self, paths: Iterable[Sequence[Any]], where: str) -> None:
+        for path in paths:
+            i, j = self._ends(path, where)
+            if i is not None and j is not None and i != j:
+                self.forbidden_paths[i, j] = self.forbidden[i, j] = where
 
     def add_tiers(self, tiers: Sequence[Any], where: str, marks: Sequence[str] = ()) -> None:
         """No edge runs to an earlier tier. The mark * forbids edges within one, and - those past the next."""
@@ -51,6 +58,7 @@ class Knowledge:
         if twice := [i for i in placed if placed.count(i) > 1]:
             raise InputError(f"{where}: {self.names.present[twice[0]]!r} is in more than one tier. Keep it in one.")
         if placed:
+            self.tiers = {i: k for k, tier in enumerate(members) for i in tier}
             self.untiered = [name for i, name in enumerate(self.names.present) if i not in placed]
         for k, (tier, mark) in enumerate(zip(members, marks or [""] * len(members), strict=True)):
             barred = members[: k + ("*" in mark)] + (members[k + 2 :] if "-" in mark else [])
@@ -68,16 +76,19 @@ class Knowledge:
             tiers[int(tier[1])] = members + self._expand(words, where), marks + tier[2]
         ordered = [tiers[k] for k in sorted(tiers)]
         self.add_tiers([members for members, _ in ordered], f"the tiers of {path}", [marks for _, marks in ordered])
-        for is_required, direct, group in ((False, *_SECTIONS[1::2]), (True, *_SECTIONS[2::2])):
-            statements = [(where, words[:1], words[1:]) for where, words in sections[direct]]
-            if bad := [where for where, _, effects in statements if len(effects) != 1]:
-                raise InputError(f"{bad[0]}: write a cause and an effect, with quotes round a name that has spaces.")
+        for where, causes, effects in _pairs(sections["forbidpath"]):
+            self.add_paths(itertools.product(self._expand(causes, where), self._expand(effects, where)), where)
+        for is_required, direct, group in ((False, *_SECTIONS[1:5:2]), (True, *_SECTIONS[2:5:2])):
+            statements = _pairs(sections[direct])
             if len(sections[group]) % 2:
                 raise InputError(f"{sections[group][-1][0]}: a line of causes needs a line of effects after it.")
             pairs = zip(sections[group][::2], sections[group][1::2], strict=True)
             for where, causes, effects in statements + [(a[0], a[1], b[1]) for a, b in pairs]:
                 edges = list(itertools.product(self._expand(causes, where), self._expand(effects, where)))
                 self.add_edges([e for e in edges if e[0] != e[1] or len(edges) == 1], where, is_required=is_required)
+
+    def tier_of(self) -> np.ndarray:
+        return np.array([self.tiers.get(i, -1) for i in range(len(self.names.present))])
 
     def warnings(self) -> list[str]:
         names = listed([repr(name) for name in self.untiered])
@@ -95,6 +106,11 @@ class Knowledge:
                     f"{names[i]} -> {names[j]} is required by {where}, but forbidden by {self.forbidden[i, j]}."
                 )
             required[i, j] = True
+        for (i, j), where in self.forbidden_paths.items():
+            below, above = reached(required, i), reached(required.T, j)
+            if below[j]:
+                raise InputError(f"Required edges lead from {names[i]} to {names[j]}, but {where} forbids that path.")
+            allowed[np.outer(below, above)] = False
         graph = nx.DiGraph([(i, j) for i, j in self.required if i == j or not may_cycle])
         if not nx.is_directed_acyclic_graph(graph):
             cycle = [names[i] for i, _ in nx.find_cycle(graph)]
@@ -107,6 +123,11 @@ class Knowledge:
             allowed[i, j] = False
         return Constraints(allowed, required)
 
+    def _ends(self, edge: Any, where: str) -> list[int | None]:
+        if isinstance(edge, str) or not isinstance(edge, Collection) or len(edge) != 2:
+            raise InputError(f"{where}: give each edge as a cause and an effect, not {edge!r}.")
+        return [self.names.find(name, where) for name in edge]
+
     def _expand(self, words: list[str], where: str) -> list[str]:
         """Tetrad's * stands for any run of characters."""
         found = []
@@ -116,6 +137,12 @@ class Knowledge:
                 self.names.find(word, where)
             found += matches or [word]
         return found
+
+
+def _pairs(lines: list[tuple[str, list[str]]]) -> list[tuple[str, list[str], list[str]]]:
+    if bad := [where for where, words in lines if len(words) != 2]:
+        raise InputError(f"{bad[0]}: write a cause and an effect, with quotes round a name that has spaces.")
+    return [(where, words[:1], words[1:]) for where, words in lines]
 
 
 def _sections(path: Path) -> dict[str, list[tuple[str, list[str]]]]:
@@ -128,9 +155,7 @@ def _sections(path: Path) -> dict[str, list[tuple[str, list[str]]]]:
             current = line.lower()
         elif line and line.lower() != "/knowledge" and not line.startswith(("//", "#")):
             if current is None:
-                raise InputError(
-                    f"{where}: expected one of Tetrad's headings, {', '.join(_SECTIONS)}, not {line!r:.40}."
-                )
+                raise InputError(f"{where}: expected one of the headings {', '.join(_SECTIONS)}, not {line!r:.40}.")
             lexer = shlex.shlex(line, posix=True)
             lexer.whitespace, lexer.whitespace_split, lexer.quotes, lexer.commenters, lexer.escape = (
                 " \t,;",

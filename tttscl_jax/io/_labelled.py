@@ -10,6 +10,7 @@ import pandas as pd
 from tttscl_jax.io._delimited import csv_text, escape
 from tttscl_jax.methods import lag_name
 from tttscl_jax.runtime import pad_to
+from tttscl_jax.scoring import SIGNS, Influence
 
 Copies = Sequence[tuple[int, int]]  # the variable and the lag of each node after the variables themselves
 
@@ -27,12 +28,20 @@ def window_matrix(by_lag: dict[int, pd.DataFrame], copies: Copies) -> np.ndarray
     return pad_to(rows, len(rows))
 
 
-def labelled_dag(names: list[Any], adjacency: np.ndarray, probabilities: np.ndarray, copies: Copies = ()) -> nx.DiGraph:
+def labelled_dag(
+    names: list[Any],
+    adjacency: np.ndarray,
+    probabilities: np.ndarray,
+    copies: Copies = (),
+    influence: Influence | None = None,
+) -> nx.DiGraph:
     nodes = window_names(names, copies)
     dag = nx.DiGraph()
     dag.add_nodes_from(nodes)
-    for i, j in np.argwhere(adjacency):
+    for k, (i, j) in enumerate(np.argwhere(adjacency)):
         dag.add_edge(nodes[i], nodes[j], probability=float(probabilities[i, j]))
+        if influence:
+            dag.add_edge(nodes[i], nodes[j], sign=SIGNS[influence.signs[k]], strength=float(influence.strengths[k]))
     if copies:
         for node, (j, lag) in zip(nodes, [*((j, 0) for j in range(len(names))), *copies], strict=True):
             dag.add_node(node, variable=names[j], lag=lag)
@@ -40,13 +49,13 @@ def labelled_dag(names: list[Any], adjacency: np.ndarray, probabilities: np.ndar
     return dag
 
 
-def lagged_edges_csv(dag: nx.DiGraph) -> str:
-    """An edge per line, the likeliest first."""
+def dag_csv(dag: nx.DiGraph, columns: list[str]) -> str:
+    """An edge per line, the likeliest first, with those of its attributes."""
     rows = [
-        (escape(str(dag.nodes[cause]["variable"])), escape(str(effect)), edge["lag"], edge["probability"])
+        {"cause": escape(str(dag.nodes[cause].get("variable", cause))), "effect": escape(str(effect)), **edge}
         for cause, effect, edge in dag.edges(data=True)
     ]
-    edges = pd.DataFrame(rows, columns=["cause", "effect", "lag", "probability"])
+    edges = pd.DataFrame(rows, columns=["cause", "effect", *columns])
     return csv_text(edges.sort_values("probability", ascending=False, kind="stable"), list(dag), index=False)
 
 

@@ -21,9 +21,15 @@ class Fitted(NamedTuple):
     units: np.ndarray  # [2, d]: each variable's mean and scale
 
 
-def decimals(scale: float) -> int:
+def decimals(scale: float, is_whole: bool = False) -> int:
     """Rounding to these takes float32's error out of an ordered variable, so that a zero or a count is exact."""
-    return 4 - int(np.floor(np.log10(scale)))
+    return 0 if is_whole else 4 - int(np.floor(np.log10(scale)))
+
+
+def _has_whole_steps(fitted: Fitted, j: int) -> bool:
+    mean, scale = fitted.units[:, j]
+    values = mean + scale * np.asarray(fitted.sim.encoder.steps.values[j], float)
+    return bool(np.abs(values - values.round()).max() < 1e-4 * min(scale, 1000))
 
 
 def causal_model(fitted: Fitted, names: list[str], categories: dict[str, list[Any]]) -> None:
@@ -40,7 +46,7 @@ def causal_model(fitted: Fitted, names: list[str], categories: dict[str, list[An
         if labels:
             labels = jnp.arange(len(labels)) if isinstance(labels[0], str) else jnp.array(labels)
         is_ordered = sim.model.has_steps and sim.encoder.steps.count[j] > 0
-        digits = decimals(fitted.units[1, j]) if is_ordered else None
+        digits = decimals(fitted.units[1, j], _has_whole_steps(fitted, j)) if is_ordered else None
         variable = _Variable(given, parents.shape[1:], jnp.asarray(fitted.units[:, j]), labels, digits)
         columns[j] = variable.standardized(numpyro.sample(names[j], variable))
 

@@ -7,6 +7,7 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,26 +15,30 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io import _graph_text
+from tttscl_jax.graphs import Draws, ancestry, by_variable, equivalence_class
+from tttscl_jax.io import _graph_text, _handovers
+from tttscl_jax.io._diagram import diagram_of
+from tttscl_jax.io._effect import Effect
 from tttscl_jax.io._folders import array_file, require_kind, write_files
-from tttscl_jax.io._graph_files import edges_csv, matrix_csv
-from tttscl_jax.io._labelled import copies_of, lagged_edges_csv, window_csv, window_matrix
+from tttscl_jax.io._graph_files import matrix_csv
+from tttscl_jax.io._labelled import copies_of, dag_csv, window_csv, window_matrix
 from tttscl_jax.io._model import Fitted, causal_model
 from tttscl_jax.io._model_file import model_file
+from tttscl_jax.io._posterior import POSTERIOR_FILE, ROWS_FILE, Posterior, posterior_file, rows_file
+from tttscl_jax.io._questions import Questions
 from tttscl_jax.io._saved_result import STAGES, TRAINING_SET, read_result
 from tttscl_jax.io._trained import nested_file
-from tttscl_jax.methods import TrainedNetwork, TrainingSet
-from tttscl_jax.report import figure, page
-from tttscl_jax.runtime import InputError, local_path
+from tttscl_jax.methods import Sample, TrainedNetwork, TrainingSet
+from tttscl_jax.report import Diagram, Drawing, figure, page, svg
+from tttscl_jax.runtime import InputError, local_path, logger
 
 _OPTIONAL_FILES = (
-    *("stages/network.csv", "training.jsonl", "network.npz", "training_set.npz"),
-    *("edge_stability.csv", "hidden_probabilities.csv", "lag_probabilities.csv"),
+    *("stages/network.csv", "training.jsonl", "network.npz", "training_set.npz", "graph.svg"),
+    *("edge_stability.csv", "hidden_probabilities.csv", "lag_probabilities.csv", POSTERIOR_FILE, ROWS_FILE),
 )
 _GRAPH_FILES = {"graph.dot": _graph_text.dot, "graph.graphml": _graph_text.graphml, "graph.txt": _graph_text.tetrad}
-_WORTH_DRAWING = 0.2
 FILES = (
-    *("edge_probabilities.csv", "edges.csv", "run.json", "report.html", "model.npz", "marginals.json"),
+    *("edge_probabilities.csv", "edges.csv", "run.json", "report.html", "model.npz", "marginals.json", "graph.dagitty"),
     *(f"stages/{stage}.csv" for stage in STAGES[:3]),
     *_OPTIONAL_FILES,
     *_GRAPH_FILES,
@@ -47,8 +52,9 @@ class Result:
     Attributes:
       edge_probabilities: the answer, with a row per cause and a column per effect. With lags, it is the
         probability of an effect at some lag, and the diagonal is that of a variable's own past.
-      dag: one acyclic graph over all the variables. Each edge has a `probability`. With lags, it also has a node
-        such as "x[t-2]" for each variable's past, and each node has its `variable` and `lag`.
+      dag: one acyclic graph over all the variables. Each edge has a `probability`, a `sign` and a `strength`.
+        With lags, it also has a node such as "x[t-2]"
+        for each variable's past, and each node has its `variable` and `lag`.
       hidden_probabilities: that two variables share a hidden cause. None if none were sought.
       lag_probabilities: with lags, the matrix of probabilities at each, from 0.
       stages: the same matrix after "seed", "best", "ensemble" and, if it ran, "network".
@@ -65,6 +71,8 @@ class Result:
     run: dict[str, Any] = dataclasses.field(repr=False)
     _fitted: Fitted = dataclasses.field(repr=False)
     _marginals: list[dict[str, Any]] = dataclasses.field(repr=False)
+    _posterior: Posterior = dataclasses.field(repr=False)
+    _sample: Sample | None = dataclasses.field(repr=False)
     training_set: TrainingSet | None = dataclasses.field(default=None, repr=False)
     edge_stability: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
     hidden_probabilities: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
@@ -88,6 +96,78 @@ class Result:
         """The labels of each categorical variable, and of each short scale."""
         return self.run["categories"]
 
+    @property
+    def graphs(self) -> np.ndarray:
+        """Posterior draws, `[draws, d, d]` over the nodes of `dag`, with a row per cause. Each is acyclic."""
+        return self._draws.edges[:, : len(self.dag), : len(self.dag)].copy()
+
+    @functools.cached_property
+    def ancestor_probabilities(self) -> pd.DataFrame:
+        """That the row acts on the column by some path: with lags, over any number of steps."""
+        joined = by_variable(self._draws.edges, self._posterior.limits.paths.variables)
+        shares = sum(ancestry(graph).astype(np.int32) for graph in joined) / len(joined)
+        return pd.DataFrame(shares, self.edge_probabilities.index, self.edge_probabilities.columns)
+
+    @functools.cached_property
+    def equivalence_class(self) -> nx.DiGraph:
+        """The DAG's CPDAG. A link that independences and knowledge alone cannot direct is there in both directions."""
+        dag = nx.to_numpy_array(self.dag, weight=None) > 0
+        cpdag = equivalence_class(dag, self._posterior.is_imposed[: len(dag), : len(dag)])
+        return nx.from_numpy_array(cpdag, create_using=nx.DiGraph, edge_attr=None, nodelist=list(self.dag))
+
+    def effect(
+        self,
+        cause: Any,
+        effect: Any,
+        values: Sequence[Any] | None = None,
+        *,
+        label: Any = None,
+        direct: bool = False,
+        steps: int | None = None,
+    ) -> Effect:
+        """What moving the cause does to the effect's mean, over the graphs, hidden causes and mechanisms that may be.
+
+        Args:
+          cause: the variable to move.
+          effect: the variable to follow.
+          values: the cause before and after, in the table's units or as labels. By default, its quartiles.
+          label: follow the probability of this label of the effect. Of two categories, it is the second by default.
+          direct: whether to hold every other variable as it is.
+          steps: with lags, how many to follow the effect for, after the cause is moved for one.
+
+        Raises:
+          InputError: for an unknown name or label, or a result that was saved without its rows.
+        """
+        return self._questions.effect(cause, effect, values, label, bool(direct), steps)
+
+    def dose_response(
+        self,
+        cause: Any,
+        effect: Any,
+        values: Sequence[Any] | None = None,
+        *,
+        label: Any = None,
+        level: float = 0.9,
+        lag: int = 0,
+    ) -> pd.DataFrame:
+        """The effect's `mean`, with an interval from `low` to `high`, if the cause were set to each value in every row.
+
+        By default the values are the cause's labels, or nine of its quantiles. With lags, it looks `lag` steps later.
+        """
+        return self._questions.dose_response(cause, effect, values, label, level, lag)
+
+    def to_dowhy(self) -> nx.DiGraph:
+        """The `graph` for `dowhy.CausalModel`. Each likely hidden cause is a node that the data lacks."""
+        return _handovers.dowhy_graph(self._whole_dag)
+
+    def to_pgmpy(self) -> Any:
+        """A `pgmpy.base.DAG`, with the likely hidden causes as its latents. It needs pgmpy."""
+        return _handovers.pgmpy_graph(self._whole_dag)
+
+    def to_dagitty(self) -> str:
+        """The DAG in dagitty's syntax, with the likely hidden causes as latent nodes."""
+        return _handovers.dagitty(self._whole_dag)
+
     def model(self) -> None:
         """The DAG's fitted mechanisms as a NumPyro model, with a site per variable, in the table's units.
 
@@ -102,16 +182,18 @@ class Result:
                 categories[column["name"]] = categories[names[column["source"]]]
         causal_model(self._fitted, names, categories)
 
-    def plot(self) -> Any:
-        """A matplotlib figure of the DAG and the probabilities."""
-        return figure(*self._drawing())
+    def plot(self, *, heat_map: bool = True) -> Any:
+        """A matplotlib figure of the picture in `graph.svg`, with a heat map of the edge probabilities beside it."""
+        return figure(Drawing(self._diagram()).picture(), self.edge_probabilities if heat_map else None)
 
-    def save(self, folder: str | os.PathLike) -> None:
-        """Writes the files of `tttscl discover`, in place of any earlier result in the folder."""
+    def save(self, folder: str | os.PathLike, *, rows: bool = True) -> None:
+        """Writes the files of `tttscl discover`, in place of any earlier result in the folder.
+
+        With `rows`, they include up to 4,096 of the table's rows, without which a saved result gives no `effect`.
+        """
         folder = local_path(folder)
         require_kind(folder, "result", "checkpoint")
         names = list(self.edge_probabilities)
-        probabilities = self.edge_probabilities.to_numpy()
         files: dict[str, str | bytes] = {f"stages/{stage}.csv": matrix_csv(m) for stage, m in self.stages.items()}
         files |= {name: write(self.dag, self._shared()) for name, write in _GRAPH_FILES.items()}
         if self.training_curve:
@@ -124,16 +206,22 @@ class Result:
         if self.edge_stability is not None:
             files["edge_stability.csv"] = matrix_csv(self.edge_stability)
         files["edge_probabilities.csv"] = matrix_csv(self.edge_probabilities)
-        files["edges.csv"] = edges_csv(names, adjacency_of(self), probabilities)
+        columns = ["lag"] * bool(self.lag_probabilities) + ["probability"]
+        if self._posterior.influence:
+            columns += ["sign", "strength"]
+            files[POSTERIOR_FILE] = posterior_file(self._posterior)
+        if self._sample and rows:
+            files[ROWS_FILE] = rows_file(self._sample)
+        files["edges.csv"] = dag_csv(self.dag, columns)
+        files["graph.dagitty"] = self.to_dagitty()
         if self.hidden_probabilities is not None:
             files["hidden_probabilities.csv"] = matrix_csv(self.hidden_probabilities)
         if self.lag_probabilities:
             copies = copies_of(self.run)
             files["lag_probabilities.csv"] = window_csv(names, window_matrix(self.lag_probabilities, copies), copies)
-            files["edges.csv"] = lagged_edges_csv(self.dag)
         files["model.npz"] = model_file(self._fitted)
         files["marginals.json"] = json.dumps(self._marginals)
-        files["report.html"] = self._report()
+        files |= self._pictures()
         files["run.json"] = json.dumps(self.run, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         write_files(folder, files)
         for stale in set(_OPTIONAL_FILES) - set(files):
@@ -157,23 +245,53 @@ class Result:
         p = hidden.to_numpy()
         return [(hidden.index[i], hidden.columns[j], float(p[i, j])) for i, j in np.argwhere(np.triu(p > 0.5))]
 
-    def _drawing(self) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """The nodes' names, their edges' probabilities and the DAG. Of a series' past, only what may act is drawn."""
-        if not self.lag_probabilities:
-            return self.run["columns"], self.edge_probabilities.to_numpy(), adjacency_of(self)
-        p = window_matrix(self.lag_probabilities, copies_of(self.run))
-        dag = nx.to_numpy_array(self.dag, weight=None) > 0
-        shown = np.flatnonzero((np.arange(len(p)) < len(self.edge_probabilities)) | (p.max(1) > _WORTH_DRAWING))
-        names = [str(node) for node in self.dag]
-        return [names[i] for i in shown], p[np.ix_(shown, shown)], dag[np.ix_(shown, shown)]
+    def _window(self) -> np.ndarray:
+        """The probabilities over the DAG's nodes."""
+        return window_matrix(self.lag_probabilities or {0: self.edge_probabilities}, copies_of(self.run))
 
-    def _report(self) -> str:
-        hidden = None if self.hidden_probabilities is None else self.hidden_probabilities.to_numpy()
-        return page(self.run, *self._drawing(), hidden, self._marginals, self.training_curve)
+    def _hidden(self) -> np.ndarray | None:
+        return None if self.hidden_probabilities is None else self.hidden_probabilities.to_numpy()
+
+    @property
+    def _whole_dag(self) -> nx.DiGraph:
+        return _handovers.with_added_columns(self.dag, self.run)
+
+    @functools.cached_property
+    def _draws(self) -> Draws:
+        return self._posterior.matched(self.run["seed"], self._window(), self._hidden())
+
+    @functools.cached_property
+    def _questions(self) -> Questions:
+        if self._sample is None:
+            raise InputError(
+                f"An effect needs the table's rows, and this result has no {ROWS_FILE}: it was saved without them, "
+                "or in an earlier format. Run discover again."
+            )
+        return Questions(self.run, list(self.edge_probabilities), self._whole_dag, self._sample, self._draws)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the fits behind `effect`, which are tied to this machine's devices."""
+        return {name: value for name, value in vars(self).items() if name != "_questions"}
+
+    def _diagram(self) -> Diagram:
+        return diagram_of(self.run, self.dag, self._window(), self._posterior)
+
+    def _pictures(self) -> dict[str, str]:
+        diagram = self._diagram()
+        try:
+            drawing = Drawing(diagram)
+        except ImportError:  # a long run must not be lost for want of a picture
+            logger.warning(
+                "The graph was not drawn, since pygraphviz is missing. Install it, then load and save again."
+            )
+            drawing = None
+        report = page(self.run, diagram, drawing, self._hidden(), self._marginals, self.training_curve)
+        return {"report.html": report} | ({"graph.svg": svg(drawing.picture())} if drawing else {})
 
     def _repr_html_(self) -> str:
-        source = html.escape(self._report())
-        return f'<iframe sandbox="allow-scripts" style="width:100%;height:720px;border:0" srcdoc="{source}"></iframe>'
+        source = html.escape(self._pictures()["report.html"])
+        style = "width:100%;height:720px;border:0"
+        return f'<iframe sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{source}"></iframe>'
 
 
 def adjacency_of(result: Result) -> np.ndarray:

@@ -13,12 +13,14 @@ from tttscl_jax.io._labelled import Copies, copies_of, labelled_dag, window_matr
 from tttscl_jax.io._model import Fitted
 from tttscl_jax.io._model_file import read_model
 from tttscl_jax.io._names import Names
+from tttscl_jax.io._posterior import POSTERIOR_FILE, ROWS_FILE, Posterior, read_posterior, read_rows
 from tttscl_jax.io._trained import read_nested
 from tttscl_jax.methods import TrainedNetwork, TrainingSet
 from tttscl_jax.models import AVICI, BroadAVICI, Recipe
 from tttscl_jax.runtime import InputError
 
-FORMAT_VERSION = 2  # adds ordered variables, many categories, hidden causes, lags and the checks
+# Format 2 added ordered variables, many categories, hidden causes, lags and the checks; 3, the posterior and the rows.
+FORMAT_VERSION = 3
 STAGES = ("seed", "best", "ensemble", "network")
 TRAINING_SET = ("graphs", "weights", "tables", "is_set")
 
@@ -39,9 +41,12 @@ def read_result(folder: Path) -> dict[str, Any]:
     by_lag = _read_lags(folder / "lag_probabilities.csv", names, copies) if copies else {0: answer}
     dag = _read_dag(folder / "edges.csv", names, copies, fitted)
     has_hidden = run.get("hidden_causes") is not None
+    has_posterior = run["format_version"] >= 3
+    posterior = read_posterior(folder / POSTERIOR_FILE, run) if has_posterior else Posterior.around(dag, run)
+    has_rows = has_posterior and (folder / ROWS_FILE).exists()
     return {
         "edge_probabilities": answer,
-        "dag": labelled_dag(names, dag, window_matrix(by_lag, copies), copies),
+        "dag": labelled_dag(names, dag, window_matrix(by_lag, copies), copies, posterior.influence),
         "hidden_probabilities": _read_matrix(folder / "hidden_probabilities.csv", names) if has_hidden else None,
         "lag_probabilities": by_lag if copies else None,
         "stages": {stage: _read_matrix(folder / f"stages/{stage}.csv", names) for stage in STAGES[: 3 + has_network]},
@@ -52,6 +57,8 @@ def read_result(folder: Path) -> dict[str, Any]:
         if run["settings"].get("bootstrap")
         else None,
         "_fitted": fitted,
+        "_posterior": posterior,
+        "_sample": read_rows(folder / ROWS_FILE, run) if has_rows else None,
         "_marginals": json.loads((folder / "marginals.json").read_text()),
         "_network": _read_network(folder / "network.npz", run["network"]) if run.get("network") else None,
     }

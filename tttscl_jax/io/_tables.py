@@ -50,6 +50,7 @@ class Table(NamedTuple):
     contexts: tuple[int, ...] = ()
     timeline: Timeline | None = None
     clock: dict[str, str] | None = None  # the names of a series' `time` and `subject` columns
+    source: str | None = None  # the file's name, without its folder
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -130,6 +131,7 @@ def as_table(
         contexts=tuple(k for k, name in enumerate(read) if name in frame.columns[contexts]),
         timeline=timeline,
         clock={role: str(column.name) for role, column in clock_columns.items()},
+        source=os.path.basename(source) if "source" in frame.attrs else None,
     )
 
 

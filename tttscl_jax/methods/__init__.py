@@ -6,6 +6,7 @@ from tttscl_jax.methods import _static as static_avici
 from tttscl_jax.methods._belief import believe
 from tttscl_jax.methods._clues import edge_probabilities
 from tttscl_jax.methods._data import Data, Given
+from tttscl_jax.methods._effects import Effects, Sample
 from tttscl_jax.methods._evidence import evidence_of
 from tttscl_jax.methods._experiments import with_regimes
 from tttscl_jax.methods._network import TrainedNetwork, train_and_predict
@@ -26,10 +27,12 @@ __all__ = [
     "SCRATCH",
     "Broad",
     "Data",
+    "Effects",
     "Given",
     "Outcome",
     "Parts",
     "Pretraining",
+    "Sample",
     "Settings",
     "Timeline",
     "TrainedNetwork",

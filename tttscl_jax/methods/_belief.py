@@ -6,10 +6,10 @@ from tttscl_jax.graphs import decode_dag, greedy_dag
 from tttscl_jax.methods._doubt import Belief, search_once
 from tttscl_jax.methods._evidence import Evidence
 from tttscl_jax.methods._experiments import conditions_of, cut_links, is_cut, keeps_causes, softened, within_conditions
-from tttscl_jax.methods._hidden import Hidden, groups_of, seek_hidden, surviving, with_hidden
+from tttscl_jax.methods._hidden import Hidden, groups_of, seek_hidden, surviving, surviving_draws, with_hidden
 from tttscl_jax.methods._parts import Parts
 from tttscl_jax.methods._settings import Settings
-from tttscl_jax.runtime import Job, subkey
+from tttscl_jax.runtime import Job, host_rng, subkey
 
 _MOST_FACTORS = 2
 _SOME_LOADING = 0.3
@@ -33,7 +33,8 @@ def believe(job: Job, key: np.ndarray, evidence: Evidence, settings: Settings, p
         second = _with_hidden_causes(job, subkey(key, "within"), within, settings, parts, second)
     share = np.full((len(data.names), 1), belief.doubts["fit"] / 2)
     share[[*data.contexts, *data.having("regime")]] = 0
-    return belief._replace(ensemble=(1 - share) * belief.ensemble + share * second.ensemble, hidden=second.hidden)
+    ensemble = (1 - share) * belief.ensemble + share * second.ensemble
+    return belief._replace(ensemble=ensemble, hidden=second.hidden)
 
 
 def _with_soft_targets(
@@ -72,11 +73,13 @@ def _with_hidden_causes(
     say = belief.doubts["overall"] / 2
     ensemble = say * belief.ensemble + (1 - say) * surviving(belief.ensemble, mixed)
     ensemble = belief.found.prior.constraints.impose(ensemble)
+    rng = host_rng(subkey(key, "draws"))
+    draws = surviving_draws(rng, belief.draws, mixed)
     chance = float(mixed.mean(mixed.has_factor))
     if chance <= 0.5 or len(data.having("hidden")) == _MOST_FACTORS:
         shared = mixed.mean(mixed.shared) * (1 - misfit / 2)  # what a wrong model leaves over can pass for one
         hidden = Hidden.none(data.own)._replace(probabilities=shared, groups=groups_of(shared))
-        return belief._replace(ensemble=ensemble, hidden=hidden)
+        return belief._replace(ensemble=ensemble, draws=draws, hidden=hidden)
 
     # A factor misleads the search everywhere, so with a draw of it as a column, the search starts over.
     reach = mixed.mean(mixed.loaded) > _SOME_LOADING * chance
@@ -94,7 +97,10 @@ def _with_hidden_causes(
     factors = np.r_[loaded[None] > 0.5, rest.factors]
     # If the table is still in doubt, the draw may have been wrong, and so the first search keeps a say.
     share = chance * (1 - second.doubts["overall"] / 2)
+    edges = second.draws.edges
+    with_factor = second.draws._replace(edges=edges[:, :d, :d]).with_factor(edges[:, d, : data.own])
     return second._replace(
+        draws=draws.mixed(with_factor, share, rng),
         ensemble=share * second.ensemble[:d, :d] + (1 - share) * ensemble,
         first_rungs=belief.first_rungs,
         soft=belief.soft,

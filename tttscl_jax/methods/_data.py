@@ -52,6 +52,11 @@ class Data(NamedTuple):
         """How many are the user's or lagged copies of those."""
         return self.own + len(self.having("lag"))
 
+    @property
+    def variables(self) -> np.ndarray:
+        """For each column of the window, the user's column that it is, or is a copy of."""
+        return np.array([*range(self.own), *(given.source for given in self.given if given.role == "lag")])
+
     def having(self, *roles: str) -> list[int]:
         """The given columns with one of the roles."""
         return [self.own + k for k, given in enumerate(self.given) if given.role in roles]

@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 
 from tttscl_jax.checks import Misfit, Verdict, check_fit, misfit_of, synthetic_rows_needed
+from tttscl_jax.graphs import Draws
 from tttscl_jax.methods._evidence import Evidence
 from tttscl_jax.methods._faint_links import with_faint_links
 from tttscl_jax.methods._hidden import Hidden
@@ -27,6 +28,7 @@ class Belief(NamedTuple):
     fit: Verdict
     doubts: dict[str, float]  # the chance that the model is wrong, by each sign of it and `overall`
     first_rungs: np.ndarray  # those of the search before any factor
+    draws: Draws  # from the coldest chains, over the same columns
     hidden: Hidden | None = None  # None if none were sought
     soft: np.ndarray = np.zeros(0, bool)  # the targets whose interventions were read as soft
 
@@ -41,7 +43,8 @@ def search_once(job: Job, key: np.ndarray, evidence: Evidence, settings: Setting
         if found.problem.rows < len(evidence.data.x) and doubts["overall"] < 0.5:
             ensemble = with_faint_links(evidence.data, found, ensemble)
     fit = check_fit(evidence.data.names, misfit)
-    return Belief(found, found.prior.constraints.impose(ensemble), fit, doubts, found.posterior.rungs)
+    draws = Draws.of(found.posterior.draws, evidence.data.own)
+    return Belief(found, found.prior.constraints.impose(ensemble), fit, doubts, found.posterior.rungs, draws)
 
 
 def _misfit(job: Job, key: np.ndarray, found: Findings, settings: Settings) -> Misfit:

@@ -27,6 +27,7 @@ class Evidence(NamedTuple):
     is_filtered: bool  # whether they hold what is new in each of the user's rows
     inflation: float  # how much dependence between rows still overstates the evidence
     checks: dict[str, Verdict]
+    raw_inflation: float = 1.0  # and how much it does in the user's own rows, with their repeats
 
 
 def evidence_of(rng: np.random.Generator, data: Data, *, keeps_layout: bool = False) -> Evidence:
@@ -57,8 +58,9 @@ def evidence_of(rng: np.random.Generator, data: Data, *, keeps_layout: bool = Fa
         ),
         "exact_relations": check_exact(data.names, relations),
     }
+    raw_inflation = float(dependence.inflation / (1 - is_repeat.mean()))
     if keeps_layout:
-        return Evidence(data, {}, is_filtered, remaining.inflation, checks)
+        return Evidence(data, {}, is_filtered, remaining.inflation, checks, raw_inflation)
 
     is_complete = ~np.isnan(data.x).any(1)
     if is_complete.mean() >= 1 - _FEW_INCOMPLETE:
@@ -69,7 +71,7 @@ def evidence_of(rng: np.random.Generator, data: Data, *, keeps_layout: bool = Fa
     # At float32's floor, the member with the least spread would win. With noise on each, they compete fairly.
     for j in {j for members in relations for j in members if not data.is_ordered[j]}:
         data.x[:, j] += _JITTER * rng.normal(size=len(data.x))
-    return Evidence(data, labels, is_filtered, remaining.inflation, checks)
+    return Evidence(data, labels, is_filtered, remaining.inflation, checks, raw_inflation)
 
 
 def _by_frequency(data: Data) -> tuple[Data, dict[int, np.ndarray]]:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from tttscl_jax.checks import listed
-from tttscl_jax.graphs import greedy_dag
+from tttscl_jax.graphs import Draws, greedy_dag
 from tttscl_jax.methods._data import Data, Given
 from tttscl_jax.methods._search import Findings, built_in_score
 from tttscl_jax.methods._settings import Settings
@@ -74,6 +74,16 @@ def surviving(probabilities: Float[np.ndarray, "v v"], mixed: Mixed) -> Float[np
     is_touched = is_confounded[:, None] | is_confounded[..., None]
     stays = 1 - mixed.mean(is_touched & ~mixed.edges)
     return probabilities * stays + probabilities.T * mixed.mean(is_touched & mixed.edges)
+
+
+def surviving_draws(rng: np.random.Generator, draws: Draws, mixed: Mixed) -> Draws:
+    """The same for each draw. Its edges may then form a cycle."""
+    chosen = rng.choice(len(mixed.weights), len(draws.edges), p=mixed.weights / mixed.weights.sum())
+    pairs, loaded = mixed.pairs[chosen], mixed.loaded[chosen]
+    loaded &= loaded.sum(1, keepdims=True) > 1
+    is_confounded = pad_to(pairs.any(1) | loaded, draws.edges.shape[-1])
+    edges = np.where(is_confounded[:, None] | is_confounded[..., None], mixed.edges[chosen], draws.edges)
+    return draws._replace(edges=edges, pairs=pairs | pairs.mT).with_factor(loaded)
 
 
 def groups_of(pairs: Float[np.ndarray, "d d"]) -> Bool[np.ndarray, "k d"]:

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 
-from tttscl_jax.graphs import Constraints
+from tttscl_jax.graphs import Constraints, ancestry
 from tttscl_jax.methods._data import Data
 from tttscl_jax.models import Blueprint
 from tttscl_jax.runtime import Opaque, pad_to
@@ -32,6 +31,7 @@ class Parts(NamedTuple):
     score: Opaque | None = None
     module: tuple[Blueprint, dict] | None = None
     broad: Broad | None = None  # without it, the network starts from scratch
+    forbidden_paths: tuple[tuple[int, int], ...] = ()
 
 
 def beliefs_about(data: Data, parts: Parts) -> tuple[Constraints, np.ndarray]:
@@ -53,7 +53,7 @@ def beliefs_about(data: Data, parts: Parts) -> tuple[Constraints, np.ndarray]:
     allowed[:, list(data.contexts)] = False
     if data.having("lag") and required.any():
         required = _at_likeliest_lags(data, required)
-        allowed &= ~_ancestry(required).T
+        allowed &= ~ancestry(required).T
     return Constraints(allowed, required), log_odds
 
 
@@ -66,13 +66,9 @@ def _at_likeliest_lags(data: Data, required: np.ndarray) -> np.ndarray:
         return [i for i, given in enumerate(data.given, data.own) if given.source == j]
 
     for cause, effect in np.argwhere(required).tolist():
-        options = copies(cause) + [cause] * int(not _ancestry(placed)[effect, cause])
+        options = copies(cause) + [cause] * int(not ancestry(placed)[effect, cause])
         design = x[:, options + copies(effect)].astype(float)
         inverse = np.linalg.pinv(design.T @ design)
         gains = (inverse @ design.T @ x[:, effect]) ** 2 / np.maximum(np.diag(inverse), 1e-12)
         placed[options[int(gains[: len(options)].argmax())], effect] = True
     return placed
-
-
-def _ancestry(graph: np.ndarray) -> np.ndarray:
-    return nx.to_numpy_array(nx.transitive_closure_dag(nx.DiGraph(graph)), range(len(graph)), weight=None) > 0

@@ -1,17 +1,20 @@
 """TTT-SCL: Problem -> Score -> Posterior -> Learner."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tttscl_jax.checks import Verdict, listed
-from tttscl_jax.graphs import Constraints, decode_dag, greedy_dag
+from tttscl_jax.graphs import Constraints, Draws, ForbiddenPaths, Limits, decode_dag, greedy_dag
 from tttscl_jax.methods._belief import believe
 from tttscl_jax.methods._budget import check_memory
 from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._doubt import Belief
+from tttscl_jax.methods._effects import Sample
 from tttscl_jax.methods._evidence import Evidence, evidence_of
 from tttscl_jax.methods._experiments import softened
+from tttscl_jax.methods._forbidden_paths import believe_without_paths, conditioned
 from tttscl_jax.methods._hidden import Hidden, with_causes, with_hidden
 from tttscl_jax.methods._network import TrainedNetwork, train_and_predict
 from tttscl_jax.methods._parts import Parts
@@ -21,9 +24,9 @@ from tttscl_jax.methods._second_opinion import Consultation, consult, judged
 from tttscl_jax.methods._settings import Settings
 from tttscl_jax.methods._synthesis import Source, TrainingSet, make_source, source_of
 from tttscl_jax.methods._window import by_lag
-from tttscl_jax.runtime import Job, host_key, host_rng, pad_to, subkey
-from tttscl_jax.scoring import MOST_ROWS, SIM, RegressionScorer, sample_rows, standard_width
-from tttscl_jax.search import GraphPrior, distinct
+from tttscl_jax.runtime import Job, host_key, host_rng, pad_to, subkey, take
+from tttscl_jax.scoring import MOST_ROWS, SIM, Influence, RegressionScorer, influence_of, sample_rows, standard_width
+from tttscl_jax.search import distinct
 
 _SYNTHETIC_TABLES = 2  # of the DAG, for the report's histograms
 
@@ -33,6 +36,7 @@ class CausalModel(NamedTuple):
     dag: np.ndarray
     sim: SIM
     synthetic: np.ndarray  # a table drawn from it
+    influence: Influence  # of the edges within the window
 
 
 class Outcome(NamedTuple):
@@ -40,7 +44,9 @@ class Outcome(NamedTuple):
 
     stages: dict[str, np.ndarray]  # the edge probabilities after each. The last is the answer
     dag: np.ndarray
-    draws: np.ndarray  # from the search's posterior
+    draws: Draws  # from the search's posterior
+    limits: Limits
+    sample: Sample
     hidden: np.ndarray | None  # that each pair of the user's columns shares a hidden cause
     soft: np.ndarray  # the targets whose interventions were read as soft
     diagnostics: dict[str, Any]
@@ -67,7 +73,8 @@ def inquire(
     with job.stage("checks"):
         evidence = evidence_of(host_rng(subkey(key, "rows")), data, keeps_layout=parts.score is not None)
     _warn_of(job, evidence.checks)
-    belief = believe(job, subkey(key, "search"), evidence, settings, parts)
+    search = functools.partial(believe, job, subkey(key, "search"), evidence, settings)
+    belief = believe_without_paths(job, data, parts, search)
     _warn_of_belief(job, data, belief)
     if not (settings.network or needs_source):
         return Inquiry(evidence, belief, None, None)
@@ -87,6 +94,7 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
     found = belief.found
     hidden = belief.hidden or Hidden.none(data.own)
     d = len(data.names)
+    limits = _limits(data, belief, parts)
     # Score-based discovery is the special case that stops at the best graph.
     stages = {"seed": found.seed[:d, :d], "best": found.posterior.best[:d, :d], "ensemble": belief.ensemble}
 
@@ -103,18 +111,26 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
         read = softened(evidence.data, belief.soft)
         misfit = belief.doubts["fit"]
         answer, network = train_and_predict(job, key, settings, read, source, belief.ensemble, parts.module, misfit)
-        stages["network"] = Constraints(*(mask[:d, :d] for mask in found.prior.constraints)).impose(answer)
+        stages["network"] = limits.constraints.impose(answer)
+    draws = belief.draws
+    if parts.forbidden_paths:
+        stages["best"] = limits.paths.cut(stages["best"], belief.ensemble + limits.constraints.required)
+        for stage in list(stages)[2:]:
+            stages[stage], draws = conditioned(host_rng(subkey(key, "paths")), stages[stage], belief.draws, limits)
 
     reach = np.r_[hidden.factors, hidden.groups]
     if len(reach):
         job.warn(hidden.warning(data.names))
-    dag = _dag([*stages.values()][-1], found.prior)
+    dag = _dag([*stages.values()][-1], limits)
+    sample = Sample(data.rows(sample_rows(len(data.x), MOST_ROWS)), evidence.raw_inflation)
     with job.stage("model"):
-        model = _fit_model(job, subkey(key, "model"), data, dag, reach, settings)
+        model = _fit_model(job, subkey(key, "model"), sample.data, dag, reach, settings)
     return Outcome(
         stages=stages,
         dag=dag,
-        draws=found.posterior.draws[:, :d, :d],
+        draws=draws,
+        limits=limits,
+        sample=sample,
         hidden=None if belief.hidden is None else hidden.probabilities,
         soft=belief.soft,
         diagnostics=found.posterior.diagnostics,
@@ -164,10 +180,17 @@ def _warn_of(job: Job, checks: dict[str, Verdict]) -> None:
             job.warn(check["message"])
 
 
-def _dag(probabilities: np.ndarray, prior: GraphPrior) -> np.ndarray:
-    """An average over graphs can give a variable more parents than any one of them may."""
-    required = prior.constraints.required[: len(probabilities), : len(probabilities)]
-    return greedy_dag(decode_dag(probabilities, required) * (probabilities + required), prior.max_parents)
+def _limits(data: Data, belief: Belief, parts: Parts) -> Limits:
+    d, prior = len(data.names), belief.found.prior
+    constraints = Constraints(*(mask[:d, :d] for mask in prior.constraints))
+    return Limits(constraints, prior.max_parents, ForbiddenPaths(parts.forbidden_paths, data.variables))
+
+
+def _dag(probabilities: np.ndarray, limits: Limits) -> np.ndarray:
+    """An average over graphs can break a limit that every one of them keeps."""
+    strengths = probabilities + limits.constraints.required
+    dag = greedy_dag(decode_dag(probabilities, limits.constraints.required) * strengths, limits.max_parents)
+    return limits.paths.cut(dag, strengths)
 
 
 def _training_set(job: Job, key: np.ndarray, source: Source, evidence: Evidence, settings: Settings) -> TrainingSet:
@@ -184,7 +207,6 @@ def _fit_model(
     job: Job, key: np.ndarray, data: Data, dag: np.ndarray, reach: np.ndarray, settings: Settings
 ) -> CausalModel:
     """The DAG's mechanisms and a table from them. They describe the user's own values, and not what the search read."""
-    data = data.rows(sample_rows(len(data.x), MOST_ROWS))
     if len(reach):
         data = with_hidden(job, key, data.rows(host_rng(key).permutation(len(data.x))), dag, reach, settings)
         dag = with_causes(dag, reach, settings.max_parents)
@@ -192,7 +214,8 @@ def _fit_model(
     scorer = RegressionScorer(job.mesh, problem, built_in_score(settings))
     source = source_of(problem, scorer, dag)
     tables, _ = source.each(job.mesh, key, np.zeros(_SYNTHETIC_TABLES, int), settings.batch_size)
-    return CausalModel(data, dag, scorer.sim(source.models), np.concatenate(tables))
+    influence = take(influence_of(problem, dag), np.nonzero(dag)[0] < data.window)
+    return CausalModel(data, dag, scorer.sim(source.models), np.concatenate(tables), influence)
 
 
 def _stability(job: Job, key: np.ndarray, evidence: Evidence, settings: Settings, parts: Parts) -> np.ndarray:
@@ -203,7 +226,8 @@ def _stability(job: Job, key: np.ndarray, evidence: Evidence, settings: Settings
         for own_key in (subkey(key, str(k)) for k in range(start, stop)):
             rows = np.unique(host_rng(own_key).integers(n, size=n))
             belief = believe(job.quiet(), own_key, evidence._replace(data=evidence.data.rows(rows)), settings, parts)
-            state["edges"] += by_lag(evidence.data, _dag(belief.ensemble, belief.found.prior)).any(0)
+            dag = _dag(belief.ensemble, _limits(evidence.data, belief, parts))
+            state["edges"] += by_lag(evidence.data, dag).any(0)
         return state
 
     with job.stage("bootstrap"):

@@ -1,29 +1,43 @@
-"""The DAG beside the heat map, in matplotlib."""
+"""A picture in matplotlib."""
 
 from typing import Any
 
-import networkx as nx
-import numpy as np
+import pandas as pd
 
-from tttscl_jax.report._layout import layout
+from tttscl_jax.report._shapes import Curve, Picture, printable
+
+_INCH = 72
+_HEAT_MAP = 440  # points
 
 
-def figure(names: list[str], probabilities: np.ndarray, dag: np.ndarray) -> Any:
-    from matplotlib import pyplot  # slow to import
+def figure(picture: Picture, probabilities: pd.DataFrame | None = None) -> Any:
+    """A unit of the picture is one point, so text keeps its size beside the boxes. A heat map may stand beside it."""
+    from matplotlib import patches, path, pyplot  # slow to import
 
-    drawn, (graph_axes, heat_axes) = pyplot.subplots(1, 2, figsize=(13, 6), layout="constrained")
-    positions, size = layout(dag), float(np.clip(220 / len(names), 4, 10))
-    labels = [name.replace("$", r"\$") for name in names]  # or a name could be read as mathematics
-    graph = nx.DiGraph(dag)
-    widths = [0.5 + 1.5 * probabilities[edge] for edge in graph.edges]
-    nx.draw_networkx_edges(graph, positions, ax=graph_axes, width=widths, edge_color="#3b6ea5", node_size=12 * size**2)
-    box = {"boxstyle": "round", "facecolor": "white", "edgecolor": "#99a"}
-    nx.draw_networkx_labels(graph, positions, dict(enumerate(labels)), size, ax=graph_axes, bbox=box, clip_on=False)
-    graph_axes.set(xlim=(-0.1, 1.1), ylim=(-0.1, 1.1))
-    graph_axes.set_axis_off()
-
-    drawn.colorbar(heat_axes.imshow(probabilities, "Blues", vmin=0, vmax=1), label="probability", shrink=0.8)
-    heat_axes.set_xticks(range(len(names)), labels, rotation=90, fontsize=size)
-    heat_axes.set_yticks(range(len(names)), labels, fontsize=size)
-    heat_axes.set(xlabel="effect", ylabel="cause")
+    beside = 0 if probabilities is None else _HEAT_MAP
+    width, height = picture.width + beside, max(picture.height, beside)
+    drawn = pyplot.figure(figsize=(width / _INCH, height / _INCH))
+    axes = drawn.add_axes((0, 0, picture.width / width, 1), xlim=(0, picture.width), ylim=(height, 0))
+    axes.set_axis_off()
+    for order, shape in enumerate(shape for part in picture.parts for shape in part.shapes):
+        if isinstance(shape, Curve):
+            codes = [path.Path.MOVETO] + [path.Path.CURVE4] * (len(shape.points) - 1)
+            dashes = (0, [length / shape.width for length in shape.dashes]) if shape.dashes else "solid"
+            style: dict = {"fc": shape.fill or "none", "ec": shape.stroke, "lw": shape.width, "ls": dashes}
+            axes.add_artist(patches.PathPatch(path.Path(shape.points, codes), zorder=order, joinstyle="round", **style))
+        else:
+            style = {"size": shape.size, "color": shape.colour, "ha": "center" if shape.is_centred else "left"}
+            axes.text(shape.x, shape.y, shape.text, zorder=order, parse_math=False, **style)
+    if probabilities is not None:
+        left, bottom = (picture.width + 0.25 * beside) / width, 1 - 0.75 * beside / height
+        _heat_map(drawn, drawn.add_axes((left, bottom, 0.7 * beside / width, 0.7 * beside / height)), probabilities)
     return drawn
+
+
+def _heat_map(drawn: Any, axes: Any, probabilities: pd.DataFrame) -> None:
+    labels = [printable(str(name)) for name in probabilities]
+    style = {"fontsize": min(220 / len(labels), 10), "parse_math": False}
+    drawn.colorbar(axes.imshow(probabilities, "Blues", vmin=0, vmax=1), label="probability", shrink=0.8)
+    axes.set_xticks(range(len(labels)), labels, rotation=90, **style)
+    axes.set_yticks(range(len(labels)), labels, **style)
+    axes.set(xlabel="effect", ylabel="cause")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 _BINS = 20
+_FINEST_GRID = 1000  # points. Among more, one more or less in a bin does not show
 
 
 def marginals(
@@ -16,13 +17,27 @@ def marginals(
 def _marginal(real: np.ndarray, synthetic: np.ndarray, units: np.ndarray, labels: list[Any] | None) -> dict[str, Any]:
     """The end bins take in the tails, so that an outlier does not squash the picture."""
     real = real[~np.isnan(real)].astype(float)
-    low, high = (-0.5, len(labels) - 0.5) if labels else np.quantile(real, [0.005, 0.995])
+    low, high = np.quantile(real, [0.005, 0.995], method="nearest")
     if low == high:
         low, high = real.min(), real.max()
+    edges = np.arange(len(labels) + 1) - 0.5 if labels else _edges(real, low, high)
 
     def shares(values: np.ndarray) -> list[float]:
-        counts, _ = np.histogram(np.clip(values.astype(float), low, high), len(labels or ()) or _BINS, (low, high))
+        counts, _ = np.histogram(np.clip(values.astype(float), edges[0], edges[-1]), edges)
         return (counts / len(values)).round(4).tolist()
 
-    ticks = map(str, labels) if labels else (f"{units[0] + units[1] * end:.4g}" for end in (low, high))
-    return {"real": shares(real), "synthetic": shares(synthetic), "ticks": list(ticks)}
+    # Standardised values carry float32's error, which would show a zero as 1e-08.
+    digits = 2 - int(np.floor(np.log10(units[1] * (high - low) or 1)))
+    ends = (f"{round(units[0] + units[1] * end, digits) + 0:.10g}" for end in (low, high))
+    return {"real": shares(real), "synthetic": shares(synthetic), "ticks": list(map(str, labels or ends))}
+
+
+def _edges(real: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Where the values lie on a grid, as whole numbers do, every bin holds as many of its points."""
+    spacings = np.diff(np.unique(real[(real >= low) & (real <= high)]))
+    multiples = spacings / spacings.min(initial=np.inf)
+    if not len(spacings) or multiples.sum() > _FINEST_GRID or np.abs(multiples - multiples.round()).max() > 0.05:
+        return np.linspace(low, high, _BINS + 1)
+    points = multiples.round().sum() + 1
+    each = np.ceil(points / _BINS)
+    return low + (high - low) / (points - 1) * (each * np.arange(np.ceil(points / each) + 1) - 0.5)

@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from tttscl_jax.report._layout import layout
+from tttscl_jax.report._diagram import Diagram
+from tttscl_jax.report._picture import FAINTEST, Drawing
+from tttscl_jax.report._svg import svg
 
-_FAINTEST, _MOST_LINKS = 0.02, 20_000
+_MOST_PAIRS = 20_000
 _FAINTEST_HIDDEN = 0.2
 _CURVE_POINTS = 100
 
 
 def page(
     run: dict[str, Any],
-    names: list[str],
-    probabilities: np.ndarray,
-    dag: np.ndarray,
+    diagram: Diagram,
+    drawing: Drawing | None,
     hidden: np.ndarray | None,
     marginals: list[dict[str, Any]],
     curve: list[dict[str, float]],
@@ -28,10 +29,9 @@ def page(
     stretches = np.array_split(np.array(curve), min(len(curve), _CURVE_POINTS)) if curve else []
     data = {
         "run": run,
-        "names": names,
+        "names": diagram.names,
         "shared": None if hidden is None else _shared(hidden),
-        "links": _links(probabilities, dag),
-        "positions": layout(dag).round(4).tolist(),
+        "links": [link._asdict() | {"either": link.either, "direction": link.direction} for link in diagram.links],
         "marginals": marginals,
         "curve": [[part[-1]["step"], np.mean([point["loss"] for point in part])] for part in stretches],
     }
@@ -40,6 +40,8 @@ def page(
     )
     return Template(html).substitute(
         style=style,
+        graph=svg(drawing.picture(FAINTEST)) if drawing else "<p>Drawing the graph needs pygraphviz.</p>",
+        faintest=FAINTEST,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
@@ -49,15 +51,4 @@ def page(
 def _shared(hidden: np.ndarray) -> list[tuple[int, int, float]]:
     """The pairs that may have a hidden cause, the likeliest first."""
     pairs = [(i, j, round(hidden[i, j], 4)) for i, j in np.argwhere(np.triu(hidden >= _FAINTEST_HIDDEN)).tolist()]
-    return sorted(pairs, key=lambda pair: -pair[2])[:_MOST_LINKS]
-
-
-def _links(p: np.ndarray, dag: np.ndarray) -> list[dict[str, Any]]:
-    """Each pair once, in the DAG's direction or else the likelier one."""
-    is_ahead = (p > p.T) | np.triu(p == p.T, 1)
-    pairs = np.argwhere(dag | (is_ahead & ~dag.T & (p + p.T >= _FAINTEST)))
-    strongest = pairs[np.argsort(-(p + p.T + dag)[tuple(pairs.T)], kind="stable")[:_MOST_LINKS]].tolist()
-    return [
-        {"cause": i, "effect": j, "forward": round(p[i, j], 4), "reverse": round(p[j, i], 4), "inDag": bool(dag[i, j])}
-        for i, j in strongest
-    ]
+    return sorted(pairs, key=lambda pair: -pair[2])[:_MOST_PAIRS]

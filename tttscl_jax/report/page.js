@@ -1,14 +1,21 @@
 "use strict";
 const $ = (selector) => document.querySelector(selector);
-const { run, names, shared, links, positions, marginals, curve } = JSON.parse($("#data").textContent);
+const { run, names, shared, links, marginals, curve } = JSON.parse($("#data").textContent);
 const number = (value) => value.toLocaleString("en");
 const fixed = (value) => (value === null ? "undefined" : value.toFixed(2));
 const short = (name) => ([...name].length > 22 ? [...name].slice(0, 21).join("") + "…" : name);
 const size = (svg, width, height) => set(svg, { width, height, viewBox: `0 0 ${width} ${height}` });
+const all = (selector) => [...document.querySelectorAll(selector)];
+const counted = (count, thing) => `${number(count)} ${thing}${count === 1 ? "" : "s"}`;
+const arrow = (link) => `${names[link.cause]} → ${names[link.effect]}`;
+const listed = (texts, most = 8) => texts.slice(0, most).join(", ") + (texts.length > most ? ` and ${texts.length - most} more` : "");
+const edges = links.filter((link) => link.in_dag);
 
-for (const link of links) {
-  link.either = Math.min(1, link.forward + link.reverse);
-  link.uncertain = link.reverse > link.either / 5;
+// `Object.groupBy`, which older browsers lack.
+function grouped(items, key) {
+  const groups = Object.create(null);
+  for (const item of items) (groups[key(item)] ??= []).push(item);
+  return groups;
 }
 
 function set(element, attributes) {
@@ -18,7 +25,7 @@ function set(element, attributes) {
 
 // The one way that anything enters the page, so a name is always text.
 function add(parent, tag, attributes = {}, text = "") {
-  const namespace = tag === "svg" ? $("#graph").namespaceURI : parent.namespaceURI;
+  const namespace = tag === "svg" ? $("#heat").namespaceURI : parent.namespaceURI;
   const element = set(document.createElementNS(namespace, tag), attributes);
   element.textContent = text;
   return parent.appendChild(element);
@@ -32,63 +39,62 @@ function drawSummary() {
     [run.intervened_rows, "rows with an intervention"],
     [run.required_edges, "required edges"],
     [run.forbidden_edges, "forbidden edges"],
+    [run.forbidden_paths?.length, "forbidden paths"],
   ].filter(([count]) => count);
+  if (run.data) document.title = $("h1").textContent = `Causal discovery report: ${run.data}`;
   $("#summary").textContent =
-    `${number(links.filter((link) => link.inDag).length)} edges among ${number(run.columns.length)} variables, ` +
-    `from ${number(run.rows)} rows, with the ${run.preset} preset and seed ${run.seed}. ` +
+    `${number(run.rows)} rows of ${number(run.columns.length)} variables (${listed(run.columns, 6)}), ` +
+    `with the ${run.preset} preset and seed ${run.seed}. ` +
     counts.map(([count, what]) => `${what[0].toUpperCase()}${what.slice(1)}: ${number(count)}.`).join(" ");
-  for (const warning of run.warnings) add($("#warnings ul"), "li", {}, warning);
-  $("#warnings").hidden = !run.warnings.length;
 }
 
-function drawNodes() {
-  const width = Math.max(1000, 170 * Math.sqrt(names.length));
-  const height = width * Math.min(0.8, 0.28 + 0.02 * names.length);
-  const svg = size($("#graph"), width, height);
-  add(svg, "g", { id: "arcs" });
-  add(svg, "g", { id: "arrows" });
-  return names.map((name, i) => {
-    const [x, y] = [95 + positions[i][0] * (width - 190), 30 + positions[i][1] * (height - 60)];
-    const node = add(svg, "g", { class: "node", transform: `translate(${x} ${y})` });
-    const box = add(node, "rect", { y: -12, height: 24, rx: 12 });
-    const label = add(node, "text", { "text-anchor": "middle", y: 5, style: "font-size:14px" }, short(name));
-    const half = Math.max(label.getComputedTextLength(), 7 * short(name).length) / 2 + 9;
-    set(box, { x: -half, width: 2 * half });
-    add(node, "title", {}, name);
-    return { x, y, half };
-  });
+function addLine(parent, heading, text, attributes = {}) {
+  const line = add(parent, parent.tagName === "UL" ? "li" : "p", attributes);
+  add(line, "b", {}, `${heading} `);
+  line.append(text);
 }
 
-function drawArrows(nodes, shown) {
-  $("#arrows").replaceChildren();
-  for (const link of shown) {
-    const [a, b] = [nodes[link.cause], nodes[link.effect]];
-    const angle = Math.atan2(b.y - a.y, b.x - a.x);
-    const reach = Math.min((b.half + 1) / Math.abs(Math.cos(angle)), 14 / Math.abs(Math.sin(angle)));
-    const tip = Math.hypot(b.x - a.x, b.y - a.y) - reach;
-    const arrow = add($("#arrows"), "g", {
-      class: !link.inDag ? "outside" : link.uncertain ? "uncertain" : "sure",
-      transform: `translate(${a.x} ${a.y}) rotate(${(angle * 180) / Math.PI})`,
-    });
-    add(arrow, "line", { x2: tip - 8, stroke: "currentColor", "stroke-width": 0.5 + 1.7 * link.either });
-    add(arrow, "path", { d: `M${tip} 0l-12 5v-10z`, fill: "currentColor" });
-    add(arrow, "title", {}, `${names[link.cause]} → ${names[link.effect]}: ${fixed(link.forward)}`);
+const CHECKS = {
+  independent_rows: "Independent rows",
+  outliers: "No wild values",
+  exact_relations: "No column computed from others",
+  fit: "The model fits",
+};
+
+function drawChecks() {
+  const checks = Object.entries(run.checks ?? {}).sort(([, a], [, b]) => a.passed - b.passed);
+  for (const [name, { passed, message }] of checks) {
+    addLine($("#checks"), `${CHECKS[name] ?? name}:`, passed ? "passed." : `failed. ${message}`, { class: passed ? "" : "failed" });
   }
+  if (!checks.length) add($("#checks"), "li", { class: "failed" }, "This result holds no checks.");
+  const others = run.warnings.filter((warning) => !checks.some(([, check]) => check.message === warning));
+  for (const warning of others) add($("#warnings ul"), "li", {}, warning);
+  $("#warnings").hidden = !others.length;
 }
 
-function drawHidden(nodes) {
+function drawFindings() {
+  const signs = Object.entries(grouped(edges.filter((link) => link.sign), (link) => link.sign));
+  const strongest = edges.filter((link) => link.sign).sort((a, b) => b.strength - a.strength).slice(0, 3);
+  addLine(
+    $("#findings"),
+    `${counted(edges.length, "edge")}.`,
+    signs.length
+      ? `${signs.map(([sign, own]) => `${own.length} ${sign}`).join(", ")}. ` +
+          `The strongest: ${strongest.map((link) => `${arrow(link)} (${link.sign})`).join(", ")}.`
+      : "",
+  );
+  const likely = (shared ?? []).filter(([, , p]) => p > 0.5).map(([i, j]) => `${names[i]} ↔ ${names[j]}`);
+  addLine($("#findings"), "Hidden causes:", shared === null ? "none were sought." : `${listed(likely) || "none is likely"}.`);
+  const open = links.filter((link) => link.either > 0.5 && link.direction === "uncertain");
+  const pairs = open.map((link) => `${names[link.cause]} – ${names[link.effect]}`);
+  addLine($("#findings"), "Uncertain directions:", `${listed(pairs) || "none"}.`);
+}
+
+function drawHidden() {
   $("#no-hidden").hidden = shared !== null;
-  for (const item of document.querySelectorAll(".without-lags")) item.hidden = run.settings.lags > 0;
+  for (const item of all(".without-lags")) item.hidden = run.settings.lags > 0;
   $("#with-lags").hidden = !run.settings.lags;
   $("#shared").hidden = !shared?.length;
-  const likely = (shared ?? []).filter(([, , p]) => p > 0.5);
-  // A factor joins most pairs, and so many lines would hide the edges.
-  for (const [i, j, p] of likely.length > run.columns.length ? [] : likely) {
-    const [a, b] = [nodes[i], nodes[j]];
-    const bend = `${(a.x + b.x) / 2 + (a.y - b.y) / 5} ${(a.y + b.y) / 2 + (b.x - a.x) / 5}`;
-    const arc = add($("#arcs"), "path", { d: `M${a.x} ${a.y}Q${bend} ${b.x} ${b.y}` });
-    add(arc, "title", {}, `${names[i]} ↔ ${names[j]}: ${fixed(p)}`);
-  }
   for (const [i, j, p] of shared ?? []) {
     const row = add($("#shared tbody"), "tr");
     for (const cell of [names[i], names[j], fixed(p)]) add(row, "td", {}, cell);
@@ -98,37 +104,82 @@ function drawHidden(nodes) {
 const COLUMNS = {
   Cause: (link) => names[link.cause],
   Effect: (link) => names[link.effect],
-  Probability: (link) => link.forward,
+  Sign: (link) => link.sign ?? "",
+  Strength: (link) => link.strength ?? "",
+  "Link probability": (link) => link.either,
+  "This way": (link) => link.forward,
   Reverse: (link) => link.reverse,
-  "Either way": (link) => link.either,
-  Direction: (link) => (link.uncertain ? "uncertain" : "clear"),
-  "In the DAG": (link) => (link.inDag ? "yes" : "no"),
+  Direction: (link) => link.direction,
+  "In the DAG": (link) => (link.in_dag ? "yes" : "no"),
 };
-const sorting = { column: "Probability", sign: -1 };
+const sorting = { column: "Link probability", sign: -1 };
 
 function drawTable(shown) {
   const key = COLUMNS[sorting.column];
-  const compare = (a, b) => (typeof a === "number" ? a - b : a.localeCompare(b, undefined, { numeric: true }));
-  for (const heading of document.querySelectorAll("#edges th")) {
+  const compare = (a, b) => (typeof a === "string" && typeof b === "string" ? a.localeCompare(b, undefined, { numeric: true }) : a - b);
+  for (const heading of all("#edges th")) {
     const order = sorting.sign > 0 ? "ascending" : "descending";
     set(heading, { "aria-sort": heading.textContent === sorting.column ? order : "none" });
   }
   $("#edges tbody").replaceChildren();
   for (const link of [...shown].sort((a, b) => sorting.sign * compare(key(a), key(b)))) {
-    const row = add($("#edges tbody"), "tr", { class: link.uncertain ? "uncertain" : "" });
+    const row = add($("#edges tbody"), "tr", { class: link.direction });
     for (const value of Object.values(COLUMNS).map((read) => read(link))) {
       add(row, "td", {}, typeof value === "number" ? fixed(value) : value);
     }
   }
 }
 
-function connectControls(nodes) {
+// Every node that the DAG's edges lead to from one, each taken `from` one of its ends `to` the other.
+function reached(node, from, to) {
+  const leaving = grouped(edges, (link) => link[from]);
+  const seen = new Set([node]);
+  for (const next of seen) for (const link of leaving[next] ?? []) seen.add(link[to]);
+  return seen;
+}
+
+function drawFocus(node, cut) {
+  $("#focus").hidden = node === null;
+  $("#focus").replaceChildren();
+  const above = node === null ? null : reached(node, "effect", "cause");
+  const below = node === null ? null : reached(node, "cause", "effect");
+  const isAside = (...ends) => node !== null && ![above, below].some((side) => ends.every((end) => side.has(end)));
+  for (const part of all("#graph .link")) {
+    const ends = [Number(part.dataset.cause), Number(part.dataset.effect)];
+    part.classList.toggle("cut", Number(part.dataset.either) <= cut);
+    part.classList.toggle("aside", isAside(...ends) && !ends.includes(node));
+  }
+  for (const part of all("#graph [data-node]")) {
+    part.classList.toggle("aside", isAside(Number(part.dataset.node)));
+    part.classList.toggle("chosen", Number(part.dataset.node) === node);
+  }
+  if (node === null) return;
+  for (const [what, side, own, other] of [["Causes", above, "effect", "cause"], ["Effects", below, "cause", "effect"]]) {
+    const direct = edges.filter((link) => link[own] === node);
+    const further = [...side].filter((i) => i !== node && !direct.some((link) => link[other] === i));
+    const notes = (link) => [link.sign, fixed(link.forward), link.direction === "uncertain" && "direction uncertain"];
+    const texts = direct.map((link) => `${names[link[other]]} (${notes(link).filter(Boolean).join(", ")})`);
+    const beyond = further.length ? ` Through those: ${listed(further.map((i) => names[i]), 20)}.` : "";
+    addLine($("#focus"), `${what} of ${names[node]}:`, `${texts.join(", ") || "none in the DAG"}.${beyond}`);
+  }
+}
+
+// As it stands on the page, but with no need of the page's styles.
+function pictureFile() {
+  const copy = $("#graph svg").cloneNode(true);
+  for (const part of copy.querySelectorAll(".cut")) part.remove();
+  for (const part of copy.querySelectorAll(".aside")) set(part, { opacity: 0.15 });
+  return URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
+}
+
+function connectControls() {
   function update() {
     const cut = Number($("#slider").value);
-    const shown = links.filter((link) => link.either > cut);
+    const node = $("#variable").value === "" ? null : Number($("#variable").value);
+    const shown = links.filter((link) => link.either > cut && (node === null || [link.cause, link.effect].includes(node)));
     $("#cut").textContent = fixed(cut);
-    $("#shown").textContent = `${number(shown.length)} shown`;
-    drawArrows(nodes, shown);
+    $("#shown").textContent = `${counted(shown.length, "link")}${node === null ? "" : ` of ${names[node]}`} with a probability over ${fixed(cut)}.`;
+    drawFocus(node, cut);
     drawTable(shown);
   }
   for (const column of Object.keys(COLUMNS)) {
@@ -137,8 +188,30 @@ function connectControls(nodes) {
       update();
     });
   }
+  const alphabetical = [...names.entries()].sort(([, a], [, b]) => a.localeCompare(b, undefined, { numeric: true }));
+  for (const [i, name] of alphabetical) add($("#variable"), "option", { value: i }, name);
+  for (const part of all("#graph [data-node]")) {
+    part.addEventListener("click", () => {
+      $("#variable").value = $("#variable").value === part.dataset.node ? "" : part.dataset.node;
+      update();
+    });
+  }
   $("#slider").addEventListener("input", update);
+  $("#variable").addEventListener("input", () => {
+    update();
+    $("#graph .chosen")?.scrollIntoView({ block: "nearest", inline: "center" });
+  });
+  $("#fit").addEventListener("input", () => $("#graph").classList.toggle("fit", $("#fit").checked));
+  $("#save").hidden = !$("#graph svg");
+  $("#save").addEventListener("click", () => ($("#save").href = pictureFile()));
+  $("#graph").style.setProperty("--width", `${$("#graph svg")?.getAttribute("width")}px`);
   update();
+}
+
+function drawColourBar() {
+  const svg = size($("#bar"), 230, 34);
+  for (let k = 0; k < 20; k++) add(svg, "rect", { x: 10 + 10 * k, width: 10, height: 14, fill: "#123f77", "fill-opacity": (k + 0.5) / 20 });
+  for (const p of [0, 0.5, 1]) add(svg, "text", { x: 10 + 200 * p, y: 29, "text-anchor": "middle" }, p);
 }
 
 function drawHeatMap() {
@@ -166,8 +239,8 @@ function drawMarginals() {
   marginals.forEach(({ real, synthetic, ticks }, i) => {
     const figure = add($("#marginals"), "figure");
     add(figure, "figcaption", { title: names[i] }, names[i]);
-    const svg = size(add(figure, "svg"), 180, 70);
-    const [step, scale] = [180 / real.length, 66 / Math.max(...real, ...synthetic)];
+    const svg = size(add(figure, "svg"), 165, 70);
+    const [step, scale] = [165 / real.length, 66 / Math.max(...real, ...synthetic)];
     real.forEach((p, k) => add(svg, "rect", { x: k * step, y: 70 - p * scale, width: step - 1, height: p * scale }));
     const corners = synthetic.flatMap((p, k) => [k, k + 1].map((edge) => `${edge * step},${70 - p * scale}`));
     add(svg, "polyline", { points: corners.join(" ") });
@@ -208,9 +281,11 @@ function drawCurve() {
 }
 
 drawSummary();
-const nodes = drawNodes();
-connectControls(nodes);
-drawHidden(nodes);
+drawChecks();
+drawFindings();
+connectControls();
+drawHidden();
+drawColourBar();
 drawHeatMap();
 drawMarginals();
 drawConvergence();

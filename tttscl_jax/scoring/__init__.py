@@ -7,9 +7,11 @@ Every function is pure and has fixed shapes, so it composes with `jit`, `vmap`, 
 
 from tttscl_jax.scoring._additive import Additive
 from tttscl_jax.scoring._classes import Classifier
+from tttscl_jax.scoring._confounding import slope_biases
 from tttscl_jax.scoring._features import Basis, Categories, Encoder, squash
 from tttscl_jax.scoring._gaps import Gaps, fill_gaps, typical_rows
 from tttscl_jax.scoring._gram import subset_members
+from tttscl_jax.scoring._influence import SIGNS, Influence, influence_of
 from tttscl_jax.scoring._linalg import entries, whitener
 from tttscl_jax.scoring._mechanism import Continuous, Mechanism, parent_slots
 from tttscl_jax.scoring._model import CURVES, FEW_LEVELS, MAX_LEVELS, MECHANISMS, NOISES, Model
@@ -22,7 +24,9 @@ from tttscl_jax.scoring._scorer import Models, RegressionScorer, Scorer, make_sc
 from tttscl_jax.scoring._sim import SIM, Conditional, conditional, draw, fit, log_density, sample, with_normal_noise
 from tttscl_jax.scoring._stats import Stats, prepare, sample_rows
 from tttscl_jax.scoring._steps import STEPS, Link, Steps
+from tttscl_jax.scoring._uncertain import Uncertain, draw_mechanisms
 from tttscl_jax.scoring._warp import Warp
+from tttscl_jax.scoring._what_if import Question, Route, what_if
 
 __all__ = [
     "SIM",

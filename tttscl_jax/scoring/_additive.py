@@ -42,10 +42,10 @@ class Additive:
 
     def effects(self, candidates: Int[np.ndarray, "d c"], is_parent: Bool[np.ndarray, "d c"]) -> Effects:
         """Each candidate's curve is fitted beside the parents."""
-        each = [self._effects_on(j, causes, is_parent[j]) for j, causes in enumerate(candidates)]
+        each = [self.effects_on(j, causes, is_parent[j]) for j, causes in enumerate(candidates)]
         return Effects(*map(np.stack, zip(*each, strict=True)))
 
-    def _effects_on(self, child: int, candidates: np.ndarray, is_parent: np.ndarray) -> Effects:
+    def effects_on(self, child: int, candidates: np.ndarray, is_parent: np.ndarray) -> Effects:
         y = self.values[child].astype(float)
         blocks = self._blocks(child, candidates)
         c, block, _ = blocks.shape

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from tttscl_jax.runtime import dot
 from tttscl_jax.scoring._design import Parents
 from tttscl_jax.scoring._linalg import solve, weighted_gram, whitener
-from tttscl_jax.scoring._many_classes import log_probabilities, multinomial
+from tttscl_jax.scoring._many_classes import log_probabilities, multinomial, multinomial_errors
 from tttscl_jax.scoring._model import FEW_LEVELS, Model
 
 _CELLS = 256  # parents with more combinations than this get no table
@@ -29,6 +29,14 @@ class Classifier(NamedTuple):
     table: Array  # [cells, classes]
     uses_table: Array
     multinomial: Array | None = None  # [classes, 1 + k], if any variable has many categories
+
+
+class ClassifierErrors(NamedTuple):
+    """Each matrix is a W such that W' W is some coefficients' covariance."""
+
+    logistic: Array  # [levels - 1, p, p]
+    rows: Array  # [cells]: how many each of the table's cells rests on
+    multinomial: Array | None  # [classes, 1 + k, 1 + k]
 
 
 def classify(
@@ -65,6 +73,21 @@ def class_probabilities(classifier: Classifier, count: Array, parents: Parents) 
         few = jnp.pad(logistic, ((0, 0), (0, many.shape[1] - logistic.shape[1])))
         logistic = jnp.where(count > FEW_LEVELS, many, few)
     return jnp.where(classifier.uses_table, classifier.table[_cell(parents)], logistic)
+
+
+def classifier_errors(
+    classifier: Classifier, y: Int[Array, " m"], count: Array, parents: Parents, weights: Float[Array, " m"]
+) -> ClassifierErrors:
+    features, prior = _design(parents)
+
+    def of_split(k: Array, coefficients: Array) -> Array:
+        p = jax.nn.sigmoid(dot(coefficients, features))
+        return whitener(weighted_gram(features, weights * (y >= k) * p * (1 - p)) + jnp.diag(1 / prior))[0]
+
+    logistic = jax.vmap(of_split)(jnp.arange(len(classifier.coefficients)), classifier.coefficients)
+    many = classifier.multinomial
+    many = None if many is None else multinomial_errors(many, count, parents.blocks[:, 0], weights)
+    return ClassifierErrors(logistic, jnp.zeros(_CELLS).at[_cell(parents)].add(weights), many)
 
 
 def _design(parents: Parents) -> tuple[Float[Array, "p m"], Float[Array, " p"]]:

@@ -31,7 +31,7 @@ def multinomial(
 ) -> tuple[Float[Array, ""], Float[Array, "levels p"]]:
     """The marginal likelihood by Laplace's approximation, with a block of the Hessian per class; and the fit."""
     features = _with_intercept(lines)
-    prior = jnp.append(_INTERCEPT_VARIANCE, jnp.full(len(lines), _SLOPE_VARIANCE))
+    prior = _prior(lines)
     is_class = jax.nn.one_hot(y, model.many_levels, axis=0)
 
     def step_one(coefficients: Array, p: Array, is_class: Array) -> tuple[Array, Array]:
@@ -49,9 +49,20 @@ def multinomial(
     return log_likelihood - model.penalize * penalty, coefficients
 
 
+def multinomial_errors(coefficients: Array, count: Array, lines: Array, weights: Array) -> Float[Array, "levels p p"]:
+    def of_class(p: Array) -> Array:
+        return whitener(weighted_gram(_with_intercept(lines), weights * p * (1 - p)) + jnp.diag(1 / _prior(lines)))[0]
+
+    return jax.vmap(of_class)(jnp.exp(log_probabilities(coefficients, count, lines)))
+
+
 def log_probabilities(coefficients: Array, count: Array, lines: Float[Array, "k m"]) -> Float[Array, "levels m"]:
     is_real = jnp.arange(len(coefficients))[:, None] < count
     return jax.nn.log_softmax(jnp.where(is_real, dot(coefficients, _with_intercept(lines)), -1e4), 0)
+
+
+def _prior(lines: Array) -> Array:
+    return jnp.append(_INTERCEPT_VARIANCE, jnp.full(len(lines), _SLOPE_VARIANCE))
 
 
 def _with_intercept(lines: Array) -> Array:

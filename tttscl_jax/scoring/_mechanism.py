@@ -16,7 +16,7 @@ from tttscl_jax.scoring._classes import Classifier, classify
 from tttscl_jax.scoring._design import Parents, gather_parents
 from tttscl_jax.scoring._gram import gram_score
 from tttscl_jax.scoring._model import FEW_LEVELS, ORDERED, kinds_of
-from tttscl_jax.scoring._regression import Regression, hypotheses
+from tttscl_jax.scoring._regression import Hypotheses, Regression, hypotheses
 from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
 from tttscl_jax.scoring._steps import Link, OrderedChild
 
@@ -62,17 +62,8 @@ def score_and_fit(
     With `also_observed`, only the rows count that have that variable and the whole family. Otherwise filled gaps do.
     """
     model = stats.model
-    slots, used = parent_slots(mask, model.max_parents)
-    codes = stats.codes[slots] if model.levels else None
-    parents = gather_parents(model, stats.encoder, slots, used, stats.features[view, slots], codes)
-    weights = stats.weights[pattern_of(stats, child)]
-    if also_observed is not None:
-        weights *= stats.is_observed[jnp.append(jnp.where(used, slots, child), jnp.array([child, also_observed]))].all(
-            0
-        )
-    family = _Family(view, child, slots, parents, weights, _kind_of(stats, child) if kind is None else kind)
-
-    score, continuous, classifier = _by_kind(stats, family)
+    family = family_of(stats, view, child, mask, kind, also_observed)
+    score, continuous, classifier = fit_of(stats, family)
     if stats.sample_gram is not None:
         score = _over_all_rows(stats, family, score)
     if model.many_levels:
@@ -81,7 +72,19 @@ def score_and_fit(
     is_too_many = mask.sum() > model.max_parents
     score = jnp.where(is_too_many, -jnp.inf, score + view_offset(stats, view, child))
     continuous = continuous._replace(scale=jnp.where(is_too_many, jnp.nan, continuous.scale))
-    return score, Mechanism(slots, used, view, continuous, classifier)
+    return score, Mechanism(family.slots, family.parents.used, view, continuous, classifier)
+
+
+def family_of(stats: Stats, view: Array, child: Array, mask: Array, kind: Any, also_observed: Any) -> _Family:
+    model = stats.model
+    slots, used = parent_slots(mask, model.max_parents)
+    codes = stats.codes[slots] if model.levels else None
+    parents = gather_parents(model, stats.encoder, slots, used, stats.features[view, slots], codes)
+    weights = stats.weights[pattern_of(stats, child)]
+    if also_observed is not None:
+        members = jnp.append(jnp.where(used, slots, child), jnp.array([child, also_observed]))
+        weights *= stats.is_observed[members].all(0)
+    return _Family(view, child, slots, parents, weights, _kind_of(stats, child) if kind is None else kind)
 
 
 def view_offset(stats: Stats, view: Array, child: Array) -> Float[Array, ""]:
@@ -102,7 +105,7 @@ def _kind_of(stats: Stats, child: Array) -> Any:
     return kinds_of(levels, stats.model.has_steps and stats.encoder.steps.count[child] > 0)
 
 
-def _by_kind(stats: Stats, family: _Family) -> tuple[Array, Continuous, Classifier | None]:
+def fit_of(stats: Stats, family: _Family) -> tuple[Array, Continuous, Classifier | None]:
     """The score and both kinds of fit, from the branch that applies."""
     if not stats.model.levels:
         return *_regress(stats, family), None
@@ -121,15 +124,20 @@ def _by_kind(stats: Stats, family: _Family) -> tuple[Array, Continuous, Classifi
     return jax.lax.switch(family.kind - ORDERED, branches[: 2 + bool(stats.model.many_levels)])
 
 
-def _regress(stats: Stats, family: _Family) -> tuple[Array, Continuous]:
+def regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Array]:
+    """With the bounds on the child's values."""
     y = stats.features[family.view, family.child, 0]
     steps = None
     if stats.model.has_steps:
         steps = OrderedChild(take(stats.encoder.steps, family.child), family.view, stats.codes[family.child])
     grid = hypotheses(stats.model, y, family.parents, family.weights, steps, family.kind == ORDERED)
+    return grid, jnp.stack([y.min() - _REACH, y.max() + _REACH])
+
+
+def _regress(stats: Stats, family: _Family) -> tuple[Array, Continuous]:
+    grid, bounds = regressions_of(stats, family)
     form, noise = jnp.unravel_index(grid.evidence.argmax(), grid.evidence.shape)
     regression, link = take((grid.regressions, grid.links), form)
-    bounds = jnp.stack([y.min() - _REACH, y.max() + _REACH])
     return jax.nn.logsumexp(grid.evidence), Continuous(regression, noise, grid.scales[form, noise], bounds, link)
 
 

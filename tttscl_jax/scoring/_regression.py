@@ -57,6 +57,7 @@ class _Fit(NamedTuple):
     log_likelihood: Array  # under normal noise, less the shrinkage
     shrinkage: Array  # the coefficients' cost under their prior
     penalty: Array  # what else the evidence lacks
+    errors: Array  # W such that W' W is the coefficients' covariance
 
 
 class _Ridge(NamedTuple):
@@ -66,6 +67,7 @@ class _Ridge(NamedTuple):
     log_likelihood: Array
     shrinkage: Array
     penalty: Array
+    errors: Array
 
 
 class _Variances(NamedTuple):
@@ -79,6 +81,7 @@ class Hypotheses(NamedTuple):
     evidence: Array
     scales: Array  # of the noise
     regressions: Regression
+    errors: Array
     links: Link | None  # None if the table has no ordered variable
 
 
@@ -91,7 +94,7 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
         ridge, variances = _tuned_ridge(y, parents, features, gram, weights, fits[0].residuals)
         if model.block > 1:
             regression = fits[0].regression._replace(coefficients=ridge.coefficients)
-            fits.append(_Fit(regression, ridge.residuals, fits[0].spread, *ridge[-3:]))
+            fits.append(_Fit(regression, ridge.residuals, fits[0].spread, *ridge[-4:]))
         if model.noise == "adaptive":
             fits.append(_varying(y, parents, features, weights, ridge, variances))
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *fits)
@@ -114,7 +117,7 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
     costs = _STEP_COST * np.arange(len(fits))[:, None] + _SHAPE_COST * (np.arange(families) > 0)
     log_prior = -costs - np.log(np.exp(-costs).sum())
     evidence = log_likelihoods[:, :families] - model.penalize * stacked.penalty[:, None] + log_prior
-    return Hypotheses(evidence, scales[:, :families], stacked.regression, links)
+    return Hypotheses(evidence, scales[:, :families], stacked.regression, stacked.errors, links)
 
 
 def predict(model: Model, regression: Regression, parents: Parents) -> tuple[Rows, Rows]:
@@ -135,9 +138,11 @@ def _straight(y: Rows, parents: Parents, features: Array, gram: Array, weights: 
 
     steady = jnp.zeros(len(spread_features(parents.blocks, y)))
     regression = Regression(jnp.pad(slopes, (0, len(features) - lines)), steady, jnp.zeros(()))
-    log_likelihood = -n / 2 * (jnp.log(_mean_square(residuals, weights)) + LOG_2_PI_E)
+    variance = _mean_square(residuals, weights)
+    log_likelihood = -n / 2 * (jnp.log(variance) + LOG_2_PI_E)
     penalty = parents.used.sum() * jnp.log(jnp.maximum(n, 1)) / 2
-    return _Fit(regression, residuals, jnp.ones_like(y), log_likelihood, jnp.zeros(()), penalty)
+    errors = jnp.pad(jnp.sqrt(variance) * factor, (0, len(features) - lines))
+    return _Fit(regression, residuals, jnp.ones_like(y), log_likelihood, jnp.zeros(()), penalty, errors)
 
 
 def _tuned_ridge(
@@ -193,7 +198,7 @@ def _varying(y: Rows, parents: Parents, features: Array, weights: Rows, ridge: _
     ridge = _ridge(y, features, gram, weights, precision, _prior(parents, features, variances))
     regression = Regression(ridge.coefficients, spread, mean_scale)
     penalty = ridge.penalty + spread_penalty
-    return _Fit(regression, ridge.residuals, 1 / inverse_deviation, ridge.log_likelihood, ridge.shrinkage, penalty)
+    return _Fit(regression, ridge.residuals, 1 / inverse_deviation, *ridge._replace(penalty=penalty)[-4:])
 
 
 def _prior(parents: Parents, features: Array, variances: _Variances) -> Array:
@@ -227,7 +232,7 @@ def _ridge(y: Rows, features: Array, gram: Array, weights: Rows, precision: Rows
     penalty = (log_determinant + jnp.log(prior).sum()) / 2 - intercept_penalty
     posterior_variances = (factor**2).sum(0)
     freedom = jnp.clip(1 - posterior_variances / prior, 0, 1)
-    return _Ridge(coefficients, residuals, freedom, log_likelihood, size / (2 * c), penalty)
+    return _Ridge(coefficients, residuals, freedom, log_likelihood, size / (2 * c), penalty, jnp.sqrt(c) * factor)
 
 
 def _fit_spread(squares: Rows, drivers: Array, weights: Rows) -> tuple[Array, Array]:

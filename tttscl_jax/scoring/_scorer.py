@@ -25,6 +25,7 @@ from tttscl_jax.scoring._score import local_score
 from tttscl_jax.scoring._sim import SIM, intervene, sample
 from tttscl_jax.scoring._sketch import Sketch
 from tttscl_jax.scoring._stats import Stats, prepare_problem
+from tttscl_jax.scoring._uncertain import Uncertain, uncertain_fit
 from tttscl_jax.simulation import forward_sample
 
 _CPU_BATCH = 16  # families per device: about a cache's worth
@@ -159,7 +160,7 @@ class RegressionScorer(Scorer):
         most = parents.sum(1).max()
         slots = next((slots for slots in self._slots if most <= slots), self.stats.model.max_parents)
         stats = dataclasses.replace(self.stats, model=dataclasses.replace(self.stats.model, max_parents=slots))
-        return self._score_and_fit(stats, views, children, parents, also, part=0)
+        return self._by_kind(_score_and_fit, stats, views, children, self._padded(parents), also, part=0)
 
     def is_straight(self, dag: Bool[np.ndarray, "d d"]) -> Bool[np.ndarray, " d"]:
         """Whether each variable is continuous, and best fitted by straight lines in its parents as they stand."""
@@ -174,6 +175,12 @@ class RegressionScorer(Scorer):
         features = np.asarray(self.stats.features)
         return Additive(features, views, min(self._rows, features.shape[-1]))
 
+    def uncertain(self, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> Uncertain:
+        """With leading axes for the families and their views."""
+        families, views = np.indices((len(children), self.views)).reshape(2, -1)
+        fits = self._by_kind(uncertain_fit, self.stats, views, children[families], self._padded(parents[families]))
+        return jax.tree.map(lambda leaf: leaf.reshape(len(children), self.views, *leaf.shape[1:]), fits)
+
     def sim(self, models: Models) -> SIM:
         """The first of the models, without its padding."""
         real = slice(self.variables)
@@ -186,26 +193,19 @@ class RegressionScorer(Scorer):
         views = np.repeat(np.arange(self.views), count)
         families = np.tile(np.arange(count), self.views)
         children = children[families]
-        scores, mechanisms = self._score_and_fit(self.stats, views, children, parents[families], children)
+        masks = self._padded(parents[families])
+        scores, mechanisms = self._by_kind(_score_and_fit, self.stats, views, children, masks, children)
         return take(mechanisms, scores.reshape(self.views, count).argmax(0) * count + np.arange(count))
 
     def _sampler(self) -> tuple[Callable, Any]:
         return _sample_regressions, SIM(self.stats.model, None, self.stats.encoder, None)
 
-    def _score_and_fit(
-        self,
-        stats: Stats,
-        views: np.ndarray,
-        children: np.ndarray,
-        parents: np.ndarray,
-        also: np.ndarray,
-        part: Any = None,
-    ) -> Any:
+    def _by_kind(self, function: Callable, stats: Stats, *families: np.ndarray, part: int | None = None) -> Any:
         """Children of one kind go together, so that a batch runs only that kind's likelihood."""
-        families = views, children, self._padded(parents), also
+        _, children, *_ = families
         kinds = self._kinds[children]
         results = [
-            self._map(_score_and_fit, (stats, kind), *take(families, kinds == kind), part=part)
+            self._map(function, (stats, kind), *take(families, kinds == kind), part=part)
             for kind in np.unique(kinds).astype(np.int32)
         ]
         place = np.argsort(np.argsort(kinds, kind="stable"))

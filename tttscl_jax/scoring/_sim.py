@@ -79,7 +79,7 @@ def sample(
     def fill(carry: tuple[Array, Array], child: Array) -> tuple[tuple[Array, Array], None]:
         columns, features = carry
         own = take(sim.mechanisms, child)
-        given = _given_features(sim.model, sim.encoder, child, own, features[own.parents], columns[own.parents])
+        given = given_features(sim.model, sim.encoder, child, own, features[own.parents], columns[own.parents])
         values = intervene(draw(given, normal[child]), child, interventions)
         # Encoded once here, rather than once for each of its children.
         encoded, _ = encode(given.encoder, values)
@@ -100,10 +100,10 @@ def intervene(values: Float[Array, " n"], child: Array, interventions: Any) -> F
 def conditional(model: Model, encoders: Encoder, child: Any, own: Mechanism, parents: Array) -> Conditional:
     """From the `[slots, n]` values of the child's parents."""
     features, _ = jax.vmap(encode)(take(encoders, own.parents), parents)
-    return _given_features(model, encoders, child, own, features, parents)
+    return given_features(model, encoders, child, own, features, parents)
 
 
-def _given_features(
+def given_features(
     model: Model, encoders: Encoder, child: Any, own: Mechanism, features: Float[Array, "k v b n"], parents: Array
 ) -> Conditional:
     encoder = take(encoders, child)

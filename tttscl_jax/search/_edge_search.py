@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from tttscl_jax.graphs import Constraints
+from tttscl_jax.graphs import POSTERIOR_DRAWS, Constraints
 from tttscl_jax.runtime import InputError, Job, chunk_size, host_rng, pad_to, program, replicate
 from tttscl_jax.scoring import Scorer, parent_slots
 from tttscl_jax.search._chains import Arrays, repeat, run_chains
@@ -88,7 +88,7 @@ def edge_search(
     scores = chains.draws["score"]
 
     corpus = _best_graphs(parents.reshape(scores.size, d, -1), scores.ravel(), budget.kept_graphs)
-    chosen = np.unravel_index(host_rng(key).integers(scores.size, size=budget.kept_graphs), scores.shape)
+    chosen = np.unravel_index(host_rng(key).integers(scores.size, size=POSTERIOR_DRAWS), scores.shape)
     ensemble = _frequency(parents)
     halves = [_frequency(half) for half in np.array_split(parents, min(2, budget.chains))]
     diagnostics = diagnose(chains.acceptance, scores, halves)

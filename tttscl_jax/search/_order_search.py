@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from tttscl_jax.graphs import causal_orders
+from tttscl_jax.graphs import POSTERIOR_DRAWS, causal_orders
 from tttscl_jax.runtime import Job, host_rng, pad_to, subkey
 from tttscl_jax.scoring import Scorer
 from tttscl_jax.search._candidates import choose_candidates
@@ -57,7 +57,7 @@ def order_search(
     # From every rung in turn, so that training sees the doubts of each.
     varied = graphs(np.arange(budget.kept_graphs) % len(ladder.counted))
     corpus = distinct(np.concatenate([best[None], varied]), budget.kept_graphs)
-    return Posterior(graphs(np.zeros(budget.kept_graphs, int)), best, rungs, diagnostics), corpus
+    return Posterior(graphs(np.zeros(POSTERIOR_DRAWS, int)), best, rungs, diagnostics), corpus
 
 
 def random_positions(rng: np.random.Generator, dag: np.ndarray, count: int) -> np.ndarray:
