@@ -29,6 +29,17 @@ def direct_lingam(x: np.ndarray) -> np.ndarray:
     return _from_weights(DirectLiNGAM().fit(x).adjacency_matrix_.T)
 
 
+def resit(x: np.ndarray) -> np.ndarray:
+    """Nonlinear additive noise models (Peters et al., 2014). It has no default regressor, so it gets splines."""
+    from lingam import RESIT
+    from sklearn.linear_model import RidgeCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import SplineTransformer
+
+    regressor = make_pipeline(SplineTransformer(6), RidgeCV(np.geomspace(1e-3, 10, 5)))
+    return np.asarray(RESIT(regressor, random_state=0).fit(x).adjacency_matrix_.T != 0, float)
+
+
 def dagma(x: np.ndarray) -> np.ndarray:
     from dagma.linear import DagmaLinear
 
@@ -61,9 +72,8 @@ def r2_sort(x: np.ndarray) -> np.ndarray:
     return _sort_and_regress(x, np.diag(np.linalg.pinv(np.corrcoef(x.T))))
 
 
-PEERS = {
-    f.__name__: f for f in (pc, ges, direct_lingam, dagma, flop, notears, rank_correlation, variance_sort, r2_sort)
-}
+_METHODS = (pc, ges, direct_lingam, resit, dagma, flop, notears)
+PEERS = {f.__name__: f for f in (*_METHODS, rank_correlation, variance_sort, r2_sort)}
 
 
 def strengths(name: str, x: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def run_study(name: str, methods: dict[str, Method], data: dict[str, list[tuple[
                     rows += [{"family": family, "set": k, **row} for row in graded]
                 print(f"{label} on {family}: done", file=sys.stderr)
         except ModuleNotFoundError as error:
-            print(f"Skipping {label}: {error}. The peers extra installs it.", file=sys.stderr)
+            print(f"Skipping {label}: {error}. The peers or the lingam extra installs it.", file=sys.stderr)
     if rows:
         print(write_report(pd.DataFrame(rows), out / name))
 

@@ -132,8 +132,8 @@ def _link_shapes(link: Link, route: Route) -> Shapes:
     shapes = _arrow(route, colour, width, _DASHES if link.direction == "uncertain" else ())
     if link.is_imposed:
         start, onward = route.points[0], _unit(at_share(route.points[:4], 0.2) - route.points[0])
-        across = 6 * onward[::-1] * [1, -1]
-        shapes.append(Curve(polyline(start + 4 * onward - across, start + 4 * onward + across), colour, 2))
+        across = 5 * onward[::-1] * [1, -1]
+        shapes.append(Curve(polyline(start + 6 * onward - across, start + 6 * onward + across), colour, 2))
     if mark:
         x, y = centre = at_share(route.points, route.mark)
         shapes += [Curve(box(centre, (MARK, MARK), MARK / 2), colour, 1, "#ffffff"), Text(x, y + 3.7, mark, 12, colour)]
