@@ -78,3 +78,11 @@ def test_cudnn_attention_lowers_without_padding(rows, variables, programs, monke
     network = {"model_size": "medium", "network_input": "data", "train_steps": 1}
     tttscl_jax.pretrain(model="avici", rows=rows, variables=variables, **simulated, **network)
     assert dict(programs)["learn"].count("__cudnn$fmhaSoftmaxBackward") == 1
+
+
+def test_effects_lower(programs, rng):
+    x = rng.uniform(size=(251, 3)).cumsum(1)
+    result = tttscl_jax.discover(x, chains=32, sweeps=8, network=False, required=[(0, 1), (1, 2)])
+    programs.clear()
+    assert result.effect(0, 2).mean > 0.2
+    assert "what_if" in dict(programs) and not any("callback" in text for _, text in programs)

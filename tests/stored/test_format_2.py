@@ -41,3 +41,10 @@ def test_a_discover_checkpoint_is_continued(tmp_path, one_device):
     result = tttscl_jax.discover(TABLE[["rain", "sun"]], checkpoint_dir=tmp_path, hidden_causes=False, **quick)
     assert result.run["resumed_from"] == {"stage": "training", "loop": "training", "step": 1}
     np.testing.assert_allclose(result.edge_probabilities, ANSWERS["discover"], atol=0.03)
+
+
+def test_a_broad_model_and_its_gates_give_the_answer_that_they_gave(one_device):
+    table = pd.read_csv(STORED.parent / "format_3/table.csv").iloc[:, :3]
+    quick = {"mechanism": "linear", "noise": "gaussian", "chains": 32, "kept_graphs": 8, "train_steps": 4}
+    answer = tttscl_jax.discover(table, pretrained=STORED / "broad", **quick).edge_probabilities
+    np.testing.assert_allclose(answer, pd.read_csv(STORED / "broad_answer.csv", index_col=0), atol=0.08)
