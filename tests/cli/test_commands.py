@@ -28,7 +28,7 @@ def test_the_example_runs_with_the_default_preset(tmp_path, monkeypatch):
     }
     pd.testing.assert_frame_equal(matrix(tmp_path), matrix(tmp_path, "stages/network.csv"))
     edges = pd.read_csv(tmp_path / "edges.csv")
-    assert list(edges) == ["cause", "effect", "probability"] and "All checks passed" in out
+    assert list(edges) == ["cause", "effect", "probability", "sign", "strength"] and "All checks passed" in out
     assert nx.is_directed_acyclic_graph(nx.from_pandas_edgelist(edges, "cause", "effect", create_using=nx.DiGraph))
     assert len((tmp_path / "training.jsonl").read_text().splitlines()) == run["settings"]["train_steps"]
 

@@ -37,7 +37,7 @@ def test_a_tetrad_file_gives_its_masks(file):
         ("addtemporal\n1 age\n2 age", "'age' is in more than one tier"),
         ("requiredirect\nid cure", "not in use"),
         ("requiredirect\nage cure\ndose* cure", "3 required parents"),
-        ("age,cure", "line 1: expected one of Tetrad's headings"),
+        ("age,cure", "line 1: expected one of the headings addtemporal"),
     ],
 )
 def test_bad_knowledge_is_refused_by_name(text, message, file):

@@ -42,7 +42,8 @@ def test_the_paper_preset_runs_with_a_small_model(rng, one_device):
     assert 0.6 < result.edge_probabilities.to_numpy().sum() / usual < 1.6
     losses = [step["loss"] for step in result.training_curve]
     assert np.mean(losses[-10:]) < 0.8 * losses[0]
-    assert any("no better than a constant guess" in warning for warning in result.run["warnings"])
+    untrained = tttscl_jax.discover(linear_table(rng, CHAIN, 60), preset="paper", **small | {"train_steps": 2})
+    assert any("no better than a constant guess" in warning for warning in untrained.run["warnings"])
 
 
 @pytest.mark.parametrize(("loss", "is_warned"), [(0.5, True), (0.45, False)])

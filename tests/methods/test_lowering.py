@@ -82,7 +82,7 @@ def test_cudnn_attention_lowers_without_padding(rows, variables, programs, monke
 
 def test_effects_lower(programs, rng):
     x = rng.uniform(size=(251, 3)).cumsum(1)
-    result = tttscl_jax.discover(x, chains=32, sweeps=8, network=False, required=[(0, 1), (1, 2)])
+    result = tttscl_jax.discover(x, chains=32, sweeps=8, network=False, tiers=[["x0"], ["x1"], ["x2"]])
     programs.clear()
-    assert result.effect(0, 2).mean > 0.2
+    assert result.effect("x0", "x2").mean > 0.2
     assert "what_if" in dict(programs) and not any("callback" in text for _, text in programs)

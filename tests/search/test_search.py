@@ -102,7 +102,8 @@ def test_edge_search_gives_the_exact_posterior_and_the_best_graphs_by_their_weig
     )
     exact = softmax(scores / 2)
     np.testing.assert_allclose(posterior.rungs[0], np.tensordot(exact, all_dags(3), 1), atol=0.03)
-    np.testing.assert_allclose(posterior.draws.mean(0), np.tensordot(exact, all_dags(3), 1), atol=0.05)
+    # A share of 200 draws has a standard error of up to 0.035.
+    np.testing.assert_allclose(posterior.draws.mean(0), np.tensordot(exact, all_dags(3), 1), atol=0.12)
     kept = [(all_dags(3) == graph).all((1, 2)).argmax() for graph in corpus.graphs]
     np.testing.assert_allclose(scores[kept[:5]], np.sort(scores)[::-1][:5], atol=1e-3)
     np.testing.assert_allclose(corpus.weights, exact[kept], atol=0.015)
