@@ -97,13 +97,13 @@ def test_edge_search_gives_the_exact_posterior_and_the_best_graphs_by_their_weig
     x = linear_table(rng, random_dag(rng, 3, 0.7), 30)
     scores = np.array([sum(bic(x, j, dag[:, j]) for j in range(3)) - 0.5 * dag.sum() for dag in all_dags(3)])
     prior = GraphPrior.of(Constraints.none(3), edge_penalty=0.5)
-    posterior, corpus = edge_search(
-        job, KEY, scorer(job, x), prior, np.zeros((3, 3), bool), Budget(300, 300, 2000, 2.0)
-    )
+    arguments = scorer(job, x), prior, np.zeros((3, 3), bool), Budget(300, 300, 2000, 2.0)
+    posterior, corpus = edge_search(job, KEY, *arguments)
     exact = softmax(scores / 2)
     np.testing.assert_allclose(posterior.rungs[0], np.tensordot(exact, all_dags(3), 1), atol=0.03)
-    # A share of 200 draws has a standard error of up to 0.035.
-    np.testing.assert_allclose(posterior.draws.mean(0), np.tensordot(exact, all_dags(3), 1), atol=0.12)
+    # One run's 200 draws give a share with a standard error of up to 0.035, so ten runs are pooled.
+    draws = np.concatenate([edge_search(job, host_key(k), *arguments)[0].draws for k in range(10)])
+    np.testing.assert_allclose(draws.mean(0), np.tensordot(exact, all_dags(3), 1), atol=0.05)
     kept = [(all_dags(3) == graph).all((1, 2)).argmax() for graph in corpus.graphs]
     np.testing.assert_allclose(scores[kept[:5]], np.sort(scores)[::-1][:5], atol=1e-3)
     np.testing.assert_allclose(corpus.weights, exact[kept], atol=0.015)

@@ -13,6 +13,7 @@ import tttscl_jax
 STORED = Path(__file__).parent / "format_2"
 ANSWERS = dict(np.load(STORED / "answers.npz"))
 TABLE = pd.read_csv(STORED / "table.csv")
+QUICK = {"mechanism": "linear", "noise": "gaussian", "chains": 32, "kept_graphs": 8}
 
 
 def test_a_result_opens_with_its_model_and_network():
@@ -37,14 +38,14 @@ def test_a_series_opens_with_its_lags_its_season_and_its_hidden_cause():
 
 def test_a_discover_checkpoint_is_continued(tmp_path, one_device):
     shutil.unpack_archive(STORED / "discover.zip", tmp_path)
-    quick = {"mechanism": "linear", "noise": "gaussian", "chains": 32, "kept_graphs": 8, "train_steps": 30}
-    result = tttscl_jax.discover(TABLE[["rain", "sun"]], checkpoint_dir=tmp_path, hidden_causes=False, **quick)
+    result = tttscl_jax.discover(
+        TABLE[["rain", "sun"]], checkpoint_dir=tmp_path, hidden_causes=False, train_steps=30, **QUICK
+    )
     assert result.run["resumed_from"] == {"stage": "training", "loop": "training", "step": 1}
     np.testing.assert_allclose(result.edge_probabilities, ANSWERS["discover"], atol=0.03)
 
 
 def test_a_broad_model_and_its_gates_give_the_answer_that_they_gave(one_device):
     table = pd.read_csv(STORED.parent / "format_3/table.csv").iloc[:, :3]
-    quick = {"mechanism": "linear", "noise": "gaussian", "chains": 32, "kept_graphs": 8, "train_steps": 4}
-    answer = tttscl_jax.discover(table, pretrained=STORED / "broad", **quick).edge_probabilities
+    answer = tttscl_jax.discover(table, pretrained=STORED / "broad", train_steps=4, **QUICK).edge_probabilities
     np.testing.assert_allclose(answer, pd.read_csv(STORED / "broad_answer.csv", index_col=0), atol=0.08)
