@@ -31,9 +31,10 @@ def test_the_package_holds_under_two_megabytes_of_weights_that_read_a_graph_alon
 
 
 def test_the_network_sees_directions_that_a_gaussian_search_cannot_and_is_saved(rng, tmp_path):
-    result = tttscl_jax.discover(chain(rng), **QUICK)
+    # On fewer rows the search's misfit is in doubt, so it keeps some of the trust.
+    result = tttscl_jax.discover(chain(rng, rows=500), **QUICK)
     searched, answer = result.stages["ensemble"], result.edge_probabilities
-    assert searched.b.a < 0.5 and answer.b.a > searched.b.a + 0.1
+    assert searched.b.a < 0.5 and answer.b.a > 0.75
     assert len(result.training_curve) == 4 and result.run["settings"]["pretrained"] == "builtin"
     result.save(tmp_path)
     loaded = tttscl_jax.Result.load(tmp_path)
