@@ -3,7 +3,8 @@ import pytest
 from scipy.special import expit
 
 from tttscl_jax.methods import Settings, _gate, resolve
-from tttscl_jax.methods._clues import edge_probabilities, informed, pair_log_odds
+from tttscl_jax.methods._clues import LEVELS, edge_probabilities, informed, pair_log_odds
+from tttscl_jax.models import MISMEASURED
 from tttscl_jax.runtime import InputError
 
 PAIRS = ~np.eye(6, dtype=bool)
@@ -34,6 +35,16 @@ def test_the_gate_learns_bayes_rule_and_leaves_a_trusted_search_alone(rng):
         assert (judgement.trust > 0.9) == each.is_clean == (np.abs(judgement.edges - ensemble).max() < 0.05)
         assert (judgement.edges + judgement.edges.T).max() <= 1 and not judgement.edges.diagonal().any()
         assert _gate.judge(gate, each.clues, ensemble, 0 * ensemble, doubt=1.0).trust == 0
+
+
+@pytest.mark.parametrize(("view", "share"), [(-9.0, 0.4), (0.0, 0.2), (9.0, 0.0)])
+def test_the_search_loses_its_say_where_the_network_sees_measurement_error(view, share):
+    clues = np.zeros((2, 2, LEVELS["network"]))
+    clues[..., LEVELS["search"] + MISMEASURED] = view
+    ensemble = np.array([[0, 0.45], [0.45, 0]])
+    # A gate of zeros gives even odds of a link, and the search 9 to 1.
+    edges = _gate.judge(_gate.gate_outline(LEVELS["network"]), clues, ensemble, 0 * ensemble, doubt=1.0).edges
+    assert edges.sum() == pytest.approx(9**share / (1 + 9**share), abs=0.005)
 
 
 def test_a_prior_reweights_a_pairs_three_outcomes():

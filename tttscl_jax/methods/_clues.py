@@ -52,6 +52,13 @@ def clues_of(belief: Belief, readings: Readings, rows: int) -> Float[np.ndarray,
     return np.stack(np.broadcast_arrays(*clues), -1, dtype=np.float32)
 
 
+def chance_of_mismeasurement(clues: Float[np.ndarray, "d d f"]) -> float:
+    """That the table has measurement error, in the network's view. Zero if the clues stop before the network's."""
+    if clues.shape[-1] < LEVELS["network"]:
+        return 0.0
+    return float(expit(_UNIT * _over_pairs(clues[..., LEVELS["search"] + MISMEASURED])))
+
+
 def pair_log_odds(p: Matrix) -> tuple[Matrix, Matrix]:
     """That each pair is linked, and that a link runs from the row to the column."""
     links = np.clip(p + p.T, 0, 1)

@@ -15,7 +15,7 @@ import scipy.optimize
 from jaxtyping import Array, Bool, Float
 from scipy.special import expit
 
-from tttscl_jax.methods._clues import edge_probabilities, floored_log_odds, pair_log_odds
+from tttscl_jax.methods._clues import chance_of_mismeasurement, edge_probabilities, floored_log_odds, pair_log_odds
 from tttscl_jax.models import HIDDEN
 from tttscl_jax.runtime import ravel, unravel
 
@@ -50,7 +50,9 @@ def judge(
     clues = clues[..., : len(gate["direct"])]
     trust = (1 - doubt) * float(expit(_trust_log_odds(gate, _table_clues(clues))))
     searched = np.stack([*pair_log_odds(ensemble), floored_log_odds(hidden)], -1)
-    pooled = _SEARCH_SHARE * searched + (1 - _SEARCH_SHARE) * _opinion(gate, clues, clues.swapaxes(0, 1), np)
+    # A cause that is measured with error screens nothing off, so there the search is sure of links that are false.
+    share = _SEARCH_SHARE * (1 - chance_of_mismeasurement(clues))
+    pooled = share * searched + (1 - share) * _opinion(gate, clues, clues.swapaxes(0, 1), np)
     return Judgement(
         edges=trust * ensemble + (1 - trust) * edge_probabilities(pooled),
         hidden=trust * hidden + (1 - trust) * expit(pooled[..., HIDDEN]) * (1 - np.eye(len(hidden))),
