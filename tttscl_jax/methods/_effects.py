@@ -28,6 +28,7 @@ from tttscl_jax.scoring import (
 _ROWS = 512  # simulated for each draw
 _CPU_BATCH = 10  # draws per call and device
 _MOST_HIDDEN = 24  # causes in one draw: its factors, and then its likeliest pairs
+_WIDEST = 24  # variables that a cause of unknown reach may act on
 _FEW_STEPS = 20  # routes are padded to it, times a power of two
 _LEAST_WHOLE = 30  # rows with no gap and no intervention, from which to judge hidden causes
 _KEPT_FITS = 4000
@@ -224,9 +225,13 @@ class Effects:
 def _hidden_causes(draws: Draws) -> Bool[np.ndarray, "m k d"]:
     """What each acts on."""
     shares = draws.pairs.mean(0)
+    suspects = np.isin(np.arange(len(shares)), np.argsort(-shares.sum(1), kind="stable")[:_WIDEST])
     each = []
     for k in range(len(draws.pairs)):
         reach = draws.reach(k)
+        # A factor often passes for a pair's cause and some false edges. Its loadings are left to the data.
+        if len(reach) and reach.sum(1).max() == 2:
+            reach = np.r_[reach, suspects[None]]
         ranks = [-shares[np.ix_(members, members)].max() - (members.sum() > 2) for members in reach]
         each.append(reach[np.argsort(ranks, kind="stable")[:_MOST_HIDDEN]])
     return np.stack([pad_to(reach, max(map(len, each)), len(shares)) for reach in each])
