@@ -18,7 +18,7 @@ from benchmarks.common import markdown, remembered
 from benchmarks.worlds import KINDS, world
 from tttscl_jax.api import plan_run
 from tttscl_jax.io import read_edges
-from tttscl_jax.methods import consult, edge_probabilities, inquire, judged
+from tttscl_jax.methods import consult, edge_probabilities, inquire, judged, views_of
 from tttscl_jax.runtime import Job, hardware, host_key
 
 OUT = flags.DEFINE_string("out", "results/parts", "Where runs are kept. Use a new folder for new code.")
@@ -33,7 +33,8 @@ _SEARCH, _WHOLE = "The search alone", "The whole"
 def answers(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """One search, and each way of going on from it."""
     run, job, key = plan_run(table, own={}), Job(), host_key(0)
-    _, belief, source, consultation = inquire(job, key, run.data, run.settings, run.parts)
+    views, _ = views_of(np.random.default_rng(0), run.data)
+    belief, source, consultation = inquire(job, key, views[-1], run.settings, run.parts)
     broad, d = run.parts.broad, run.data.own
     graphs = source.corpus.graphs.copy()
     for k, graph in enumerate(graphs):

@@ -7,7 +7,7 @@ import numpy as np
 
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.io import as_table
-from tttscl_jax.methods import Data, Parts, Settings, believe, evidence_of, make_source, resolve, train_and_predict
+from tttscl_jax.methods import Data, Parts, Settings, believe, make_source, resolve, train_and_predict, views_of
 from tttscl_jax.runtime import Job, host_key
 from tttscl_jax.search import SEED_GRAPHS, Corpus, distinct
 
@@ -54,7 +54,7 @@ def seeds(x: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _search(x: np.ndarray, settings: Settings) -> Any:
-    evidence = evidence_of(np.random.default_rng(0), _data(x))
+    (evidence, *_), _ = views_of(np.random.default_rng(0), _data(x))
     return believe(Job(), host_key(0), evidence, settings, Parts(Constraints.none(x.shape[1])))
 
 

@@ -24,7 +24,10 @@ def discover(
     counts: Sequence[Any] = (),
     censored: Sequence[Any] = (),
     missing: Any = (),
+    not_missing: Any = (),
     keep_outliers: bool = False,
+    keep_rows: bool = False,
+    weights: Any = None,
     context: Sequence[Any] = (),
     time: Any = None,
     subject: Any = None,
@@ -56,7 +59,10 @@ def discover(
       counts: columns to read as counts.
       censored: columns to read as numbers that pile up on a value, such as zero or a detection limit.
       missing: codes that stand for a missing value: a list for all the columns, or a mapping from columns to theirs.
-      keep_outliers: whether wild values count as data. By default they are read as missing.
+      not_missing: words such as NA that are labels, and no gaps, in the same forms.
+      keep_outliers: whether a far-off code such as -999 counts as a value. Every other far value always does.
+      keep_rows: whether to keep the rows that seem to be totals, notes, or a second copy of the whole table.
+      weights: the column that says how many cases each row stands for.
       context: columns that nothing causes and that may shift any mechanism, such as a site, a batch or a condition.
       time: with `lags`, the column of dates or numbers that puts the rows in order.
       subject: with `lags`, the column that says whose series each row belongs to.
@@ -66,7 +72,8 @@ def discover(
       tiers: groups of names, earliest first. No edge runs to an earlier tier.
       knowledge: the path of a Tetrad knowledge file, which adds to the last four.
       interventions: for each row, the name or names of the variables that were set, or None.
-        Or a DataFrame or a file that has them in the column `target`.
+        Or a DataFrame or a file that has them in the column `target`. A Series or a DataFrame is matched to the
+        table by its index.
       edge_prior: each edge's probability before the data: a matrix with a row per cause, its file, or a mapping from
         `(cause, effect)`. A half is no view, 0 forbids the edge and 1 requires it.
       score: a `scoring.Score` for the search and for synthesis, in place of ours.
@@ -93,7 +100,10 @@ def discover(
         counts=counts,
         censored=censored,
         missing=missing,
+        not_missing=not_missing,
         keep_outliers=keep_outliers,
+        keep_rows=keep_rows,
+        weights=weights,
         context=context,
         time=time,
         subject=subject,

@@ -1,5 +1,6 @@
 """`discover` as a scikit-learn estimator."""
 
+import inspect
 from typing import Any, Self
 
 import numpy as np
@@ -8,10 +9,12 @@ from sklearn.base import BaseEstimator
 
 from tttscl_jax.api._discover import discover
 from tttscl_jax.io import adjacency_of
+from tttscl_jax.methods import Settings
+from tttscl_jax.runtime import require_known
 
 
 class TTTSCL(BaseEstimator):
-    """Its parameters are the keywords of `discover`, and are checked by `fit`.
+    """Its parameters are the keywords of `discover`, whose values are checked by `fit`.
 
     Attributes:
       adjacency_matrix_: the DAG, with a one at `[i, j]` for the edge i -> j.
@@ -27,6 +30,7 @@ class TTTSCL(BaseEstimator):
         return super().get_params(deep) | self._options
 
     def set_params(self, **params: Any) -> Self:
+        require_known(Settings, params.keys() - inspect.signature(discover).parameters.keys())
         super().set_params(**{name: params.pop(name) for name in ("seed", "preset") if name in params})
         self._options = self._options | params
         return self

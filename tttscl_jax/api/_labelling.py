@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.metadata
+import os
 import platform
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,19 @@ import jax
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io import RESULT_FORMAT, Fitted, Posterior, Result, copies_of, decimals, labelled_dag, window_matrix
+from tttscl_jax.checks import with_pasted_rows
+from tttscl_jax.io import (
+    RESULT_FORMAT,
+    Fitted,
+    Origin,
+    Posterior,
+    Result,
+    Table,
+    copies_of,
+    decimals,
+    labelled_dag,
+    window_matrix,
+)
 from tttscl_jax.methods import Data, Outcome, at_any_lag, by_lag, humbled
 from tttscl_jax.report import marginals
 from tttscl_jax.runtime import Job
@@ -39,7 +52,7 @@ def result_of(run: "Run", job: Job, outcome: Outcome) -> Result:
     copies = copies_of(record)
     dag = outcome.dag[: data.window, : data.window]
     labels = [table.categories.get(name) for name in table.names]
-    real = table.x if table.timeline is None else data.x[:, : data.own]
+    real = table.x if table.timeline is None else outcome.sample.data.x[:, : data.own]
     training_set = outcome.training_set
     if training_set:
         training_set = training_set._replace(tables=_in_units(training_set.tables, data))
@@ -56,6 +69,10 @@ def result_of(run: "Run", job: Job, outcome: Outcome) -> Result:
         _fitted=Fitted(model.sim, model.data.units),
         _posterior=Posterior(outcome.draws, outcome.limits, run.tiers, model.influence),
         _sample=outcome.sample,
+        _origin=Origin(
+            **table.reading, digest=table.digest, inflation=outcome.sample.inflation, experiments=run.experiments
+        ),
+        _lone_labels=_lone_labels(table),
         _marginals=marginals(real, model.synthetic[:, : data.own], table.units, labels),
         _network=outcome.network,
     )
@@ -67,9 +84,10 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
     data = run.data
     known = run.parts.constraints
     log_odds = run.parts.prior_log_odds
+    rows_check = with_pasted_rows(outcome.checks["independent_rows"], table.pasted_rows)
     return {
         "format_version": RESULT_FORMAT,
-        "data": table.source,
+        "data": table.reading["file"] and os.path.basename(table.reading["file"]),
         "seed": run.settings.seed,
         "preset": run.preset,
         "settings": dataclasses.asdict(run.settings),
@@ -81,6 +99,7 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "set_aside": table.set_aside,
         "contexts": [data.names[j] for j in data.contexts],
         "clock": table.clock,
+        "weights": table.reading["choices"].get("weights"),
         "added_columns": _added_columns(outcome),
         "hidden_causes": None if outcome.hidden is None else len(outcome.model.data.having("hidden")),
         "rows": len(data.x),
@@ -94,7 +113,7 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}},
         "devices": [f"{d.platform}:{d.id} ({d.device_kind})" for d in job.mesh.devices.flat],
         "processes": jax.process_count(),
-        "checks": outcome.checks | {"outliers": run.outliers},
+        "checks": outcome.checks | {"independent_rows": rows_check, "outliers": run.outliers},
         "doubt": {sign: round(doubt, 3) for sign, doubt in outcome.doubts.items()},
         "warnings": job.warnings,
         "seconds": {stage: dataclasses.asdict(seconds) for stage, seconds in job.seconds.items()},
@@ -103,6 +122,16 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "network": outcome.network and outcome.network.description,
         "training_set": outcome.training_set is not None,
     }
+
+
+def _lone_labels(table: Table) -> dict[str, list[int]]:
+    """The positions of the words that only one row has."""
+    lone = {}
+    for name, labels in table.categories.items():
+        if isinstance(labels[0], str):
+            codes = table.x[:, table.names.index(name)]
+            lone[str(name)] = np.flatnonzero(np.bincount(codes[~np.isnan(codes)].astype(int)) == 1).tolist()
+    return lone
 
 
 def _added_columns(outcome: Outcome) -> list[dict[str, Any]]:

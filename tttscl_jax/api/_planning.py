@@ -11,24 +11,24 @@ from flax import nnx
 from scipy.special import logit
 
 from tttscl_jax.api._run import Run
-from tttscl_jax.api._starting_point import began_from_scratch, built_in_network, own_network
-from tttscl_jax.checks import Verdict, check_wild, slips
+from tttscl_jax.api._starting_point import built_in_network, own_network
+from tttscl_jax.checks import Verdict, check_far, pasted_message
 from tttscl_jax.io import (
     COLUMN_CHOICES,
+    Experiments,
     Knowledge,
     Table,
     as_table,
+    data_of,
     edge_prior_of,
     experiments_of,
     seed_graph_of,
 )
-from tttscl_jax.methods import BUILT_IN, GIVEN, Data, Parts, resolve_start, unrolled, with_regimes
+from tttscl_jax.methods import BUILT_IN, GIVEN, Data, Parts, resolve_start
 from tttscl_jax.models import Captured
 from tttscl_jax.runtime import InputError, Opaque, local_path
 from tttscl_jax.scoring import RegressionScore, Score
 from tttscl_jax.search import SEED_GRAPHS
-
-_FARTHEST = 1e6  # standard deviations, whose squares float32 still holds
 
 
 def shared_parts(score: Any, module: Any) -> dict[str, Any]:
@@ -80,7 +80,6 @@ def plan_run(
         "interventions": interventions is not None,
         "your own score": score,
         "your own module": module,
-        "a checkpoint that began without one": began_from_scratch(folder),
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), "")
     settings = resolve_start(preset, keywords, obstacle, broad and broad.size)
@@ -103,20 +102,13 @@ def plan_run(
     start = None if seed_graph is None else seed_graph_of(seed_graph, table.lookup)
     constraints = known.constraints(settings.max_parents, may_cycle=settings.lags > 0)
     parts = Parts(constraints, log_odds, start, score, module, broad, tuple(known.forbidden_paths))
-    experiments = None if interventions is None else experiments_of(interventions, table.lookup, len(table.x))
-    data, outliers = _data(table, experiments and experiments.cells)
-    is_used = ~np.isnan(data.x).all(1)
-    cautions = [*table.warnings, *known.warnings(), *_cautions(data.rows(is_used), outliers)]
-    rows = np.arange(len(is_used))
-    if table.timeline is not None:
-        data, rows = unrolled(data, table.timeline, settings.lags)
-    if experiments is not None and score is None:  # a user's score expects the table's own columns
-        data = with_regimes(data, experiments.regimes[rows])
-    data = data.rows(is_used[rows])
-    if data.centred_over:
-        cautions.append("Subjects differ in their levels, so each one's own mean was taken out of every number.")
+    experiments = None if interventions is None else experiments_of(interventions, table)
+    data = data_of(table, experiments, settings.lags, has_own_score=score is not None)
+    outliers = _check_far(table, experiments)
+    cautions = [*table.warnings, *known.warnings(), *_cautions(table, data, outliers)]
     return Run(
         table,
+        experiments,
         data,
         preset,
         settings,
@@ -152,28 +144,24 @@ def _add_prior(known: Knowledge, probabilities: np.ndarray) -> np.ndarray:
     return np.nan_to_num(logit(probabilities), posinf=0, neginf=0).astype(np.float32)
 
 
-def _data(table: Table, cells: np.ndarray | None) -> tuple[Data, Verdict]:
-    """With the check of its wild values. An experiment may push values far out, so its rows have none."""
-    names = table.lookup.present
-    x = table.x if cells is None else table.x.copy()
-    wild = []
-    for cell in table.wild:
-        j = names.index(cell.column)
-        if cells is None or not cells[cell.position].any() or table.names[j] in table.categories:
-            wild.append(cell)
-        else:
-            x[cell.position, j] = np.clip((cell.value - table.units[0, j]) / table.units[1, j], -_FARTHEST, _FARTHEST)
-    data = Data(x, names, table.units, table.levels, tuple(table.kinds), cells, slips(wild), table.contexts)
-    return data, check_wild(wild, are_kept=table.keeps_wild)
+def _check_far(table: Table, experiments: Experiments | None) -> Verdict:
+    """An experiment may well push values far out, so its rows are not reported."""
+    if experiments is None or experiments.cells is None:
+        return check_far(table.far)
+    is_set = np.asarray(experiments.cells.any(1))
+    return check_far([cell for cell in table.far if cell.is_code or not is_set[cell.position]])
 
 
-def _cautions(data: Data, outliers: Verdict) -> Iterable[str]:
-    n, d = data.x.shape
+def _cautions(table: Table, data: Data, outliers: Verdict) -> Iterable[str]:
+    n, d = len(data.x), data.own
     names = data.names
+    if table.pasted_rows:
+        yield pasted_message(table.pasted_rows)
     if not outliers["passed"]:
         yield outliers["message"]
-    gaps = np.isnan(data.x).mean(0)
-    if np.isnan(data.x).sum() > outliers["count"]:
+    is_gap = np.isnan(table.x[~np.isnan(table.x).all(1)])
+    gaps = is_gap.mean(0)
+    if is_gap.sum() > sum(cell.is_code for cell in table.far):
         yield (
             f"Missing cells are {gaps.mean():.1%} of all, and most in {names[gaps.argmax()]!r} ({gaps.max():.1%}). "
             "Each edge rests on the rows that have its variables. That assumes that no gap is due to the value itself."

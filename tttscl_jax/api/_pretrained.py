@@ -15,8 +15,10 @@ from tttscl_jax.api._run import digest
 from tttscl_jax.api._starting_point import BUILT_IN_FOLDER
 from tttscl_jax.api._stored_model import Pretrained
 from tttscl_jax.io import (
+    CURVE_FILE,
     Prediction,
     as_tables,
+    check_writable,
     require_kind,
     write_trained,
 )
@@ -64,6 +66,7 @@ def pretrain(
     folder = None if checkpoint_dir is None else local_path(checkpoint_dir)
     if folder:
         require_kind(folder, "model")
+        check_writable(folder, [CURVE_FILE, "model.npz"])
     recipes: dict[str, Callable] = {
         "adag": adag.pretrain,
         "avici": static_avici.pretrain,

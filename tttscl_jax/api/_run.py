@@ -10,21 +10,26 @@ import numpy as np
 from tttscl_jax.api._labelling import result_of
 from tttscl_jax.checks import Verdict
 from tttscl_jax.io import (
+    CURVE_FILE,
+    Experiments,
     Result,
     Table,
+    check_writable,
     require_kind,
 )
 from tttscl_jax.methods import GIVEN, Data, Parts, Settings, tttscl
 from tttscl_jax.runtime import Job, announce_devices, ravel
 
-# Format 1 read columns otherwise, and had other defaults. A network that it trained outlives only another penalty.
-_REVISED = dict.fromkeys(("data", "columns", "categories", "knowledge", "interventions", "train_steps"), True)
-_REVISED["edge_penalty"] = False
+# Earlier releases read a table otherwise, or had other defaults. A network that one trained outlives only the last.
+_READING = ("data", "columns", "categories", "kinds", "contexts", "knowledge", "interventions")
+_REVISED = dict.fromkeys((*_READING, "train_steps", "model_size", "pretrained"), True)
+_REVISED |= dict.fromkeys(("edge_penalty", "max_parents"), False)
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
     table: Table
+    experiments: Experiments | None
     data: Data
     preset: str
     settings: Settings
@@ -45,6 +50,7 @@ class Run:
         identity = None
         if self.checkpoint_dir:
             require_kind(self.checkpoint_dir, "checkpoint", "result")
+            check_writable(self.checkpoint_dir, [CURVE_FILE])
             identity = self._identity()
         with Job(
             progress=self.progress, checkpoint_dir=self.checkpoint_dir, identity=identity, revised=_REVISED

@@ -7,7 +7,7 @@ from typing import Any
 
 from tttscl_jax.api._stored_model import Pretrained
 from tttscl_jax.methods import BUILT_IN, GIVEN, SCRATCH, Broad
-from tttscl_jax.runtime import InputError, local_path, read_identity
+from tttscl_jax.runtime import InputError, local_path
 
 BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
 
@@ -32,14 +32,6 @@ def own_network(keywords: dict[str, Any]) -> Broad | None:
 @functools.cache
 def built_in_network() -> Broad:
     return _as_part(Pretrained.load(BUILT_IN_FOLDER))
-
-
-def began_from_scratch(checkpoint_dir: Path | None) -> bool:
-    """A checkpoint from before networks were pre-trained goes on as it began."""
-    try:
-        return checkpoint_dir is not None and "pretrained" not in read_identity(checkpoint_dir)
-    except InputError:  # a new folder; or a damaged one, which the run will report
-        return False
 
 
 def _as_part(model: Pretrained) -> Broad:

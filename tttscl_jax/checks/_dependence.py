@@ -18,6 +18,8 @@ _LAGS = 30
 _PERSISTENT = 0.8  # autocorrelations at which rows are worth a fifth of their number
 _MOSTLY_PERSISTENT = 0.5  # and three fifths
 _HELD = 0.1
+_RESETS = 0.15  # at most this share of a sorted column's changes go back, each to start a group again
+_RESET_SIZE = 1.2  # and on average by this many standard deviations, where a river rises by less
 _MOST_PREDICTORS = 20
 _ROWS_PER_PREDICTOR = 25
 _MEMORY = 10  # rows, of the running mean that follows a trend
@@ -26,7 +28,8 @@ _MEMORY = 10  # rows, of the running mean that follows a trend
 class Dependence(NamedTuple):
     keys: list[int]  # the columns that the table is sorted by
     autocorrelation: np.ndarray  # [d], from one row to the next. Zero where it is within chance
-    # How much more a correlation between the two worst columns varies than over independent rows (Bartlett, 1935).
+    # How much more a correlation varies than over independent rows (Bartlett, 1935), between the two worst columns
+    # or directions.
     inflation: float
     is_drifting: bool  # whether the variables' own noises carry over from row to row, as in a time series
 
@@ -38,13 +41,12 @@ def dependence_of(
     x = x[:_ROWS]
     z = normal_scores(x)
     groups = _runs(regimes[:_ROWS])
-    keys, groups, key = _sort_keys(x, is_categorical, groups if groups[-1] < len(x) / _BLOCK else 0 * groups)
+    keys, groups, key = _sort_keys(x, z, is_categorical, groups if groups[-1] < len(x) / _BLOCK else 0 * groups)
     is_grouped = key is not None or groups[-1] > 0
     z = _within_groups(z, groups, None if key is None else z[:, key]) * ~np.isnan(x)
     z[:, keys] = 0
 
-    lags = range(1, min(_LAGS, len(z) // 10) + 1)
-    curves = np.array([(z[lag:] * z[:-lag]).sum(0) for lag in lags]) / ((z**2).sum(0) + 1e-9)
+    curves = _autocorrelations(z)
     # A column that is mostly one value has few rows that count, so the standard error comes from the products.
     products = z[1:] * z[:-1]
     t = products.sum(0) / np.sqrt(np.maximum((products**2).sum(0), (z**2).sum(0) ** 2 / len(z)) + 1e-9)
@@ -55,18 +57,34 @@ def dependence_of(
     overlaps = curves.T @ curves * (1 - np.eye(len(t)))
     # A column that holds still for many rows is a setting of a designed experiment, and its changes are no noise.
     is_held = is_dependent & ~is_categorical & ((np.diff(x, axis=0) != 0).mean(0) < _HELD)
+    persistence, directions = _persistent_directions(z[:, is_dependent])
+    # Rows that are sorted by something unseen are alike in one direction, which no correlation is the worse for.
+    overlap = min(overlaps.max(), _autocorrelations(directions[:, -2:]).prod(1).sum() if len(persistence) > 1 else 0)
     is_drifting = not is_held.any() and _drifts(z[:, is_dependent & ~is_categorical])
-    return Dependence(keys, curves[0], 1 + 2 * float(overlaps.max()), is_drifting)
+    return Dependence(keys, curves[0], 1 + 2 * max(float(overlap), 0), is_drifting)
+
+
+def _autocorrelations(z: Float[np.ndarray, "n k"]) -> Float[np.ndarray, "lags k"]:
+    lags = range(1, np.clip(len(z) // 10, 1, _LAGS) + 1)
+    return np.array([(z[lag:] * z[:-lag]).sum(0) for lag in lags]) / ((z**2).sum(0) + 1e-9)
+
+
+def _persistent_directions(z: Float[np.ndarray, "n k"]) -> tuple[np.ndarray, np.ndarray]:
+    """Uncorrelated mixtures of the columns, with each one's autocorrelation, in rising order."""
+    z = z[:, : max(len(z) // _ROWS_PER_PREDICTOR, 2)]
+    if not z.size:
+        return np.zeros(0), z
+    lagged = z[1:].T @ z[:-1]
+    persistence, axes = scipy.linalg.eigh((lagged + lagged.T) / 2, z.T @ z + 1e-6 * len(z) * np.eye(z.shape[1]))
+    return persistence, z @ axes
 
 
 def _drifts(z: Float[np.ndarray, "n k"]) -> bool:
-    """Rows that are sorted or batched by something unseen are alike in one direction. Drift takes at least two."""
-    z = z[:, : max(len(z) // _ROWS_PER_PREDICTOR, 2)]
-    if z.shape[1] < 2:
-        return False
-    lagged = z[1:].T @ z[:-1]
-    persistence = scipy.linalg.eigh((lagged + lagged.T) / 2, z.T @ z + 1e-6 * len(z) * np.eye(z.shape[1]))[0]
-    return bool(persistence[-2] > _PERSISTENT or np.median(persistence[:-1]) > _MOSTLY_PERSISTENT)
+    """Drift takes at least two directions."""
+    persistence, _ = _persistent_directions(z)
+    return len(persistence) > 1 and bool(
+        persistence[-2] > _PERSISTENT or np.median(persistence[:-1]) > _MOSTLY_PERSISTENT
+    )
 
 
 def _runs(labels: np.ndarray) -> np.ndarray:
@@ -74,7 +92,7 @@ def _runs(labels: np.ndarray) -> np.ndarray:
 
 
 def _sort_keys(
-    x: np.ndarray, is_categorical: np.ndarray, groups: np.ndarray
+    x: np.ndarray, z: np.ndarray, is_categorical: np.ndarray, groups: np.ndarray
 ) -> tuple[list[int], np.ndarray, int | None]:
     """The keys; the groups of rows that the coarse ones form; and the last key, if it is too fine to form any."""
     filled = pd.DataFrame(x).ffill().bfill().to_numpy()
@@ -88,12 +106,28 @@ def _sort_keys(
         counts = np.count_nonzero(changes, axis=0)
         options = np.flatnonzero(is_monotone & (counts > 0))
         if not options.size:
-            return keys, groups, None
+            starts = _unrecorded_groups(changes, np.diff(z, axis=0), is_categorical)
+            if starts is None:
+                return keys, groups, None
+            groups = _runs(groups + 1j * np.append(0, starts.cumsum()))
+            continue
         key = int(options[counts[options].argmin()])
         keys.append(key)
         if groups[-1] + counts[key] > len(x) / 4:
             return keys, groups, key
         groups = _runs(groups + 1j * filled[:, key])
+
+
+def _unrecorded_groups(changes: np.ndarray, jumps: np.ndarray, is_categorical: np.ndarray) -> np.ndarray | None:
+    """Where groups start, if a column is sorted within each: it runs one way, and now and then jumps back."""
+    for j in np.flatnonzero(~is_categorical):
+        is_back = min(changes[:, j] < 0, changes[:, j] > 0, key=np.sum)
+        onward = np.abs(changes[~is_back, j])
+        is_calendar = np.isclose(onward, onward.max(initial=0), 0.01).all()  # as the hours of the day are
+        is_seldom = 0 < is_back.sum() <= _RESETS * (~is_back).sum() and 2 * is_back.sum() <= np.count_nonzero(onward)
+        if is_seldom and not is_calendar and np.abs(jumps[is_back, j]).mean() > _RESET_SIZE:
+            return is_back
+    return None
 
 
 def _within_groups(z: np.ndarray, groups: np.ndarray, key: np.ndarray | None) -> np.ndarray:
@@ -147,22 +181,25 @@ def unexplained(present: Float[np.ndarray, "n d"], past: Float[np.ndarray, "n p"
 
 
 def check_rows(
-    names: Sequence[str], repeats: int, dependence: Dependence, *, is_filtered: bool, has_lags: bool = False
+    names: Sequence[str],
+    repeats: int,
+    dependence: Dependence,
+    inflation: float,
+    *,
+    has_innovations: bool,
+    has_lags: bool,
 ) -> Verdict:
     worst = np.argsort(-np.abs(dependence.autocorrelation))[: np.count_nonzero(dependence.autocorrelation)]
     messages = []
     if repeats:
         messages.append(
-            f"{repeats:,} rows repeat an earlier one in every column, too exactly for chance, so each was counted "
-            "once. Check for a doubled export or a join."
+            f"{repeats:,} rows repeat an earlier one in every column, too exactly for chance. They were kept, and the "
+            f"rows were counted as {1 / inflation:.0%} of their number. Check for a doubled export or a join."
         )
     if worst.size:
-        remedy = (
-            "The graph was learned from what is new in each row, given the rows before it, so it leaves out effects "
-            "that take time."
-            if is_filtered
-            else f"The rows were counted as {1 / dependence.inflation:.0%} of their number."
-        )
+        remedy = f"The rows were counted as {1 / inflation:.0%} of their number."
+        if has_innovations:
+            remedy += " What is new in each row, given the rows before it, was searched too, and shares the answer."
         columns = listed([f"{names[j]!r} ({dependence.autocorrelation[j]:.2f})" for j in worst])
         messages.append(
             f"The lags do not explain all that carries over from step to step in {columns}. {remedy} Raise --lags."

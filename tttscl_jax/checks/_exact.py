@@ -9,6 +9,7 @@ from tttscl_jax.checks._verdict import Verdict, listed, normal_scores, verdict
 
 _EXACT = 1e-6  # of a column's variance, beyond what rounding leaves
 _COARSEST = 0.03  # standard deviations: the widest rounding that still counts as exact
+_NOISELESS, _NOISELESS_CHANGES = 1e-3, 0.1  # of the variance of a series, and of that of its changes
 _RIDGE = 1e-9
 _ROWS = 4096
 _SPARE_ROWS = 10
@@ -58,7 +59,13 @@ def _dependent_sets(table: np.ndarray, errors: np.ndarray) -> list[np.ndarray]:
         correlation = np.delete(np.delete(correlation, worst, 0), worst, 1)
 
 
-def check_exact(names: Sequence[str], relations: list[list[int]]) -> Verdict:
+def noiseless_series(x: Float[np.ndarray, "n d"], unexplained: Float[np.ndarray, "n d"]) -> list[int]:
+    """The columns whose past leaves next to nothing of their values, or even of their changes."""
+    left, changes = (np.nan_to_num(part.astype(float)).var(0) for part in (unexplained, np.diff(x, axis=0)))
+    return np.flatnonzero(left < np.minimum(_NOISELESS, _NOISELESS_CHANGES * changes)).tolist()
+
+
+def check_exact(names: Sequence[str], relations: list[list[int]], noiseless: Sequence[int] = ()) -> Verdict:
     named = [[names[j] for j in members] for members in relations]
     message = ""
     if named:
@@ -68,4 +75,10 @@ def check_exact(names: Sequence[str], relations: list[list[int]]) -> Verdict:
             "and an effect of it may be one of theirs. Leave out the computed column with --drop, or give its "
             "inputs as required edges."
         )
-    return verdict(message, list(dict.fromkeys(name for members in named for name in members)), relations=named)
+    if noiseless:
+        message += (
+            f" The past gives {listed([repr(names[j]) for j in noiseless])} almost exactly. With no noise, any smooth "
+            "series helps to predict another, so an edge into these may be no cause. Record them less often if you can."
+        )
+    columns = [*(name for members in named for name in members), *(names[j] for j in noiseless)]
+    return verdict(message.strip(), list(dict.fromkeys(columns)), relations=named)

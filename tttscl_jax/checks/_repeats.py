@@ -1,10 +1,12 @@
-"""Rows that were entered twice, as distinct from rows that agree by chance."""
+"""Rows that were entered twice, as distinct from rows that agree by chance or because the system was at rest."""
 
 import numpy as np
 from jaxtyping import Bool, Float
 
-_CHANCE = 0.01  # a repeat that independent columns would give more often than this is no sign of anything
+from tttscl_jax.checks._verdict import Verdict
+
 _LEAST_ROWS = 10
+_USUAL = 0.95  # a row counts for no more copies than this quantile of the rows have: a few common rows are states
 
 
 def row_hashes(x: Float[np.ndarray, "n d"]) -> np.ndarray:
@@ -24,34 +26,55 @@ def _cell_hashes(x: np.ndarray, j: int) -> np.ndarray:
     return z ^ z >> 31
 
 
-def repeated_rows(x: Float[np.ndarray, "n d"]) -> Bool[np.ndarray, " n"]:
-    """The later copies.
-
-    Where rows agree by chance, as on a questionnaire, still more of them agree in all but one cell.
-    """
-    hashes, first, group, copies = np.unique(row_hashes(x), return_index=True, return_inverse=True, return_counts=True)
-    is_later = np.arange(len(x)) != first[group]
-    if not is_later.any() or len(first) < _LEAST_ROWS:
+def pasted_rows(x: Float[np.ndarray, "n d"]) -> Bool[np.ndarray, " n"]:
+    """The later copies, if the whole table is there several times over. Leaving them out changes no row's share."""
+    hashes = row_hashes(x)
+    _, first, group, copies = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    times = int(np.gcd.reduce(copies))
+    if times == 1 or len(first) < _LEAST_ROWS:
         return np.zeros(len(x), bool)
-
-    distinct = x[first]
-    is_near = np.zeros(len(first), bool)
-    log_chance = np.zeros(len(first))
-    for j in range(x.shape[1]):
-        cells = _cell_hashes(distinct, j)
-        is_near |= _occurrences(hashes - cells) > 1
-        log_chance += np.log(_occurrences(cells) / len(first))
-    is_copied = (copies > 1) & ~is_near & (log_chance < np.log(_CHANCE / len(x)))
-    if is_copied.sum() > 2 * is_near.sum():
-        return is_later & is_copied[group]
-
-    # A whole table that was stacked on itself gives every row a multiple of the same count.
-    times = np.gcd.reduce(copies)
+    is_near = _has_near_neighbour(x[first])
+    if is_near.mean() < 1 / 3:
+        rank = np.argsort(np.argsort(group, kind="stable")) - (copies.cumsum() - copies)[group]
+        return rank >= copies[group] // times
+    # Rows of a few coarse values repeat anyway. They were pasted only if their very order repeats.
     is_designed = copies.min() == copies.max() and is_near.all()  # a full grid, with replicates
-    rank = np.argsort(np.argsort(group, kind="stable")) - (copies.cumsum() - copies)[group]
-    return (rank >= copies[group] // times) & ~is_designed
+    lengths = [len(x) // k for k in range(times, 1, -1) if times % k == 0 and not is_designed]
+    return np.arange(len(x)) >= next((n for n in lengths if (hashes[n:] == hashes[:-n]).all()), len(x))
 
 
-def _occurrences(values: np.ndarray) -> np.ndarray:
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return counts[which]
+def copies_of_rows(x: Float[np.ndarray, "n d"]) -> tuple[int, float]:
+    """How many rows copy another beyond chance, and what a row is then worth (Kish, 1965)."""
+    _, first, copies = np.unique(row_hashes(x), return_index=True, return_counts=True)
+    counted = np.minimum(copies, np.quantile(copies, _USUAL, method="lower"))
+    if counted.max() == 1 or len(first) < _LEAST_ROWS:
+        return 0, 1.0
+    is_near = _has_near_neighbour(x[first])
+    if ((copies > 1) & ~is_near).sum() < max(2 * is_near.sum(), _LEAST_ROWS):
+        return 0, 1.0
+    return int((counted - 1).sum()), float(counted.sum() / (counted.astype(float) ** 2).sum())
+
+
+def with_pasted_rows(check: Verdict, count: int) -> Verdict:
+    """The check of the rows that remain, with a word on those that were left out."""
+    if not count:
+        return check
+    message = f"{pasted_message(count)} {check['message']}".strip()
+    return check | {"passed": False, "message": message, "repeated_rows": check["repeated_rows"] + count}
+
+
+def pasted_message(count: int) -> str:
+    return (
+        f"The whole table is there more than once, as after a doubled export, so {count:,} repeated rows were left "
+        "out. To keep them, pass --keep_rows."
+    )
+
+
+def _has_near_neighbour(distinct: Float[np.ndarray, "m d"]) -> Bool[np.ndarray, " m"]:
+    """Where rows agree by chance, as on a questionnaire, still more of them agree in all but one cell."""
+    hashes = row_hashes(distinct)
+    is_near = np.zeros(len(distinct), bool)
+    for j in range(distinct.shape[1]):
+        _, which, counts = np.unique(hashes - _cell_hashes(distinct, j), return_inverse=True, return_counts=True)
+        is_near |= counts[which] > 1
+    return is_near

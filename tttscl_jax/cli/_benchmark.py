@@ -26,8 +26,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     out = required_path(values, "out")
-    check_writable(out, [BENCHMARK_FILE])
     require_kind(out, "benchmark")
+    check_writable(out, [BENCHMARK_FILE])
     workload = Workload(**given_settings(Workload, values))
     settings = resolve(values.preset, pretrained=SCRATCH, **given_settings(Settings, values))
     with launched(Launch(**given_settings(Launch, values))):

@@ -1,5 +1,6 @@
 """`tttscl discover`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from tttscl_jax.cli._flags import define_settings, given_settings, optional_path
 from tttscl_jax.cli._launch import Launch, launched
 from tttscl_jax.graphs import metrics
 from tttscl_jax.io import (
-    RESULT_FILES,
     Layout,
     Table,
     adjacency_of,
@@ -22,6 +22,7 @@ from tttscl_jax.io import (
     example,
     read_edges,
     require_kind,
+    result_files,
 )
 from tttscl_jax.methods import PRESETS, Settings
 from tttscl_jax.runtime import InputError, local_path
@@ -29,7 +30,6 @@ from tttscl_jax.runtime import InputError, local_path
 _SHOWN = 12  # names or edges, in the summary
 _INPUTS = {
     "data": "The table: delimited text, compressed or not, or Excel, Parquet, Feather, Stata or .npy.",
-    "truth": "A known graph to grade the result by: a cause,effect list, or Tetrad's text.",
     "knowledge": "Tetrad's knowledge file: tiers, forbidden edges and required ones.",
     "interventions": "A table whose column `target` names what was set in each row of the data.",
     "edge_prior": "A labelled matrix of each edge's probability before the data. A half is no view.",
@@ -44,19 +44,32 @@ _CHOICES = {
     "censored": "Read these columns as numbers that pile up on a value, such as zero or a detection limit.",
     "context": "Columns that nothing causes and that may shift any mechanism, such as a site or a batch.",
     "missing": "Codes for a missing value, such as -999, or glucose=0 for one column.",
+    "not_missing": "Words that are labels and no gaps, such as NA, or region=NA for one column.",
 }
-_CLOCK = {
+_KEEPERS = {
+    "keep_outliers": "Count a far-off code such as -999 as a value, and not as missing.",
+    "keep_rows": "Keep the rows that seem to be totals, notes, or a second copy of the whole table.",
+}
+_ROLES = {
+    "weights": "The column that says how many cases each row stands for.",
     "time": "With --lags, the column of dates or numbers that puts the rows in order.",
     "subject": "With --lags, the column that says whose series each row belongs to.",
 }
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    for name, description in (_INPUTS | _CLOCK).items():
+    for name, description in (_INPUTS | _ROLES).items():
         flags.DEFINE_string(name, None, description, flag_values=values)
     for name, description in _CHOICES.items():
         flags.DEFINE_list(name, None, description, flag_values=values)
-    flags.DEFINE_bool("keep_outliers", False, "Count wild values as data, and not as missing.", flag_values=values)
+    for name, description in _KEEPERS.items():
+        flags.DEFINE_bool(name, False, description, flag_values=values)
+    flags.DEFINE_string(
+        "truth",
+        None,
+        "A known graph to grade by: a cause,effect list, or Tetrad's text. With --tables, one for each.",
+        flag_values=values,
+    )
     flags.DEFINE_bool("example", False, "Use the built-in table, whose graph is known.", flag_values=values)
     flags.DEFINE_string("out", None, "The folder for the results.", flag_values=values)
     flags.DEFINE_string("checkpoint_dir", None, "Save progress here, and resume from it.", flag_values=values)
@@ -64,7 +77,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("progress", True, "Show a progress bar per stage.", flag_values=values)
     flags.DEFINE_list("tables", None, "Many tables, in place of --data. Each gets a subfolder.", flag_values=values)
     flags.DEFINE_list("seeds", None, "Many seeds, in place of --seed. Each gets a subfolder.", flag_values=values)
-    flags.DEFINE_bool("save_rows", True, "Save up to 4,096 rows, which `tttscl effect` needs.", flag_values=values)
+    flags.DEFINE_bool("save_rows", False, "Save up to 4,096 rows, so that effects need no table.", flag_values=values)
     flags.DEFINE_list("forbidden_paths", [], "Paths that cannot exist, each as cause->effect.", flag_values=values)
     flags.DEFINE_bool("keep_training_set", False, "Also write the K graphs with synthetic data.", flag_values=values)
     flags.DEFINE_string(
@@ -83,12 +96,11 @@ def run(values: flags.FlagValues) -> None:
     folders = {
         (name, seed): out / name / f"seed_{seed}" if values.seeds else out / name for name in paths for seed in seeds
     }
-    read = [*inputs.values(), *paths.values(), local_path(values.seed_graph)]
+    truths = _truths(values, paths)
     for folder in folders.values():
-        check_writable(folder, RESULT_FILES, filter(None, read))
         require_kind(folder, "result", "checkpoint")
 
-    loaded = {name: _load(values, path, inputs["truth"]) for name, path in paths.items()}
+    loaded = {name: _load(values, path, truths[name]) for name, path in paths.items()}
     runs = plan_runs(
         {name: table for name, (table, _) in loaded.items()},
         seeds,
@@ -100,6 +112,16 @@ def run(values: flags.FlagValues) -> None:
         **{name: inputs[name] for name in ("knowledge", "interventions", "edge_prior")},
         **settings,
     )
+    read = [
+        path for path in (*inputs.values(), *paths.values(), *truths.values(), local_path(values.seed_graph)) if path
+    ]
+    has = {
+        "training_set": values.keep_training_set,
+        "rows": values.save_rows,
+        "experiments": bool(values.interventions),
+    }
+    for label, planned in runs.items():
+        check_writable(folders[label], sorted(result_files(dataclasses.asdict(planned.settings), **has)), read)
     if not (values.tables or values.seeds):
         runs = {label: run.again(label[1], optional_path(values, "checkpoint_dir")) for label, run in runs.items()}
     with launched(Launch(**given_settings(Launch, values))):
@@ -122,6 +144,18 @@ def _paths(values: flags.FlagValues, data: Path | None) -> dict[str, Path | None
     return dict(zip(names, paths, strict=True))
 
 
+def _truths(values: flags.FlagValues, paths: dict[str, Path | None]) -> dict[str, Path | None]:
+    if not (values.tables and values.truth):
+        return dict.fromkeys(paths, optional_path(values, "truth"))
+    files = flags.ListParser().parse(values.truth)
+    if len(files) != len(paths):
+        raise InputError(
+            f"--tables has {len(paths)} files and --truth has {len(files)}. Give a truth for each table, in the same "
+            "order. Repeat one that they share."
+        )
+    return dict(zip(paths, map(local_path, files), strict=True))
+
+
 def _seeds(values: flags.FlagValues, seed: int | None) -> list[int]:
     if not values.seeds:
         return [seed or 0]
@@ -139,8 +173,10 @@ def _write(result: Result, truth: np.ndarray | None, out: Path, has_rows: bool) 
 
 def _load(values: flags.FlagValues, data: Path | None, truth_file: Path | None) -> tuple[Table, np.ndarray | None]:
     frame, known = example() if data is None else (read_table(data, **given_settings(Layout, values)), None)
-    choices: dict[str, Any] = {name: values[name].value for name in _CHOICES | _CLOCK if values[name].present}
-    table = as_table(frame, keep_outliers=values.keep_outliers, is_series=values.lags > 0, **choices)
+    choices: dict[str, Any] = {
+        name: values[name].value for name in _CHOICES | _KEEPERS | _ROLES if values[name].present
+    }
+    table = as_table(frame, is_series=values.lags > 0, **choices)
     if truth_file:
         return table, read_edges(truth_file, table.lookup)
     kept = [list(frame).index(name) for name in table.names]
@@ -159,7 +195,8 @@ def _what_was_read(run: dict) -> list[str]:
         **{kind.capitalize(): listed(of_kind(kind)) for kind in ("ordinal", "count", "censored")},
         "Context": listed(run["contexts"]),
         **{role.capitalize(): name for role, name in run["clock"].items()},
-        "Set aside": listed([name or "the unnamed first column" for name in run["set_aside"]]),
+        "Weights": run["weights"],
+        "Set aside": listed(list(run["set_aside"])),
         **{
             key.replace("_", " ").capitalize(): run[key]
             for key in ("missing_cells", "intervened_rows", "forbidden_edges", "required_edges")

@@ -6,12 +6,13 @@ import logging
 from absl import flags
 
 from tttscl_jax.api import Result
-from tttscl_jax.cli._flags import required_path
+from tttscl_jax.cli._flags import optional_path, required_path
 from tttscl_jax.runtime import InputError, logger
 
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("result", None, "A folder that `tttscl discover` wrote.", flag_values=values)
+    flags.DEFINE_string("data", None, "The table that it came from, if that has moved.", flag_values=values)
     flags.DEFINE_string("cause", None, "The variable to move.", flag_values=values)
     flags.DEFINE_string("effect", None, "The variable to follow.", flag_values=values)
     flags.DEFINE_list("values", None, "The cause before and after. By default, its quartiles.", flag_values=values)
@@ -32,7 +33,7 @@ def run(values: flags.FlagValues) -> None:
     for name in ("direct", "steps") if values.curve else ("lag",):
         if values[name].present:
             raise InputError(f"--{name} {'cannot go with' if values.curve else 'needs'} --curve.")
-    result = Result.load(folder)
+    result = Result.load(folder, data=optional_path(values, "data"))
     (_curve if values.curve else _effect)(result, values)
 
 

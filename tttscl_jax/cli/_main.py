@@ -1,15 +1,17 @@
 """Picks the command, parses its flags, and turns bad input into status 2."""
 
+import contextlib
 import gc
 import importlib.metadata
 import logging
+import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from absl import flags
-
-from tttscl_jax.runtime import InputError
 
 _COMMANDS = {
     "discover": "Find the causal graph behind a table.",
@@ -20,6 +22,7 @@ _COMMANDS = {
     "evaluate": "Compare a result with a known graph.",
     "benchmark": "Measure scores, chain moves and training steps a second, on this machine's devices.",
 }
+_INTERRUPTED = 130
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 _LISTING = "\n".join(f"  {name:<9}  {job}" for name, job in _COMMANDS.items())
 _USAGE = f"""Usage: tttscl COMMAND [--flags]
@@ -40,27 +43,53 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name not in _COMMANDS:
         print(f"tttscl: {f'unknown command {name!r}' if name else 'name a command'}.\n{_USAGE}", file=sys.stderr)
         return 2
+    with _ending_on_interrupt():
+        command = _import(f"tttscl_jax.cli._{name}")
+    from tttscl_jax.runtime import InputError  # it loads JAX, which Ctrl-C must be able to stop
+
     logger, handler = logging.getLogger("tttscl_jax"), _Messages()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    hook, sys.unraisablehook = sys.unraisablehook, _end_if_interrupted
     try:
-        _run(name, arguments)
+        _run(name, command, arguments)
     except (InputError, flags.Error) as error:
         print(f"tttscl {name}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     finally:
+        sys.unraisablehook = hook
         logger.removeHandler(handler)
         logger.propagate = True
     return 0
 
 
-def _run(name: str, arguments: list[str]) -> None:
+@contextlib.contextmanager
+def _ending_on_interrupt() -> Iterator[None]:
+    """While libraries load, one of them may swallow a KeyboardInterrupt. Nothing has been written yet."""
+    is_ours = threading.current_thread() is threading.main_thread()
+    if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *_: os._exit(_INTERRUPTED))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _end_if_interrupted(unraisable: Any) -> None:
+    """Python ignores an exception in a callback of the garbage collector, and JAX has one."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        os._exit(_INTERRUPTED)
+    sys.__unraisablehook__(unraisable)
+
+
+def _run(name: str, command: Any, arguments: list[str]) -> None:
     # Each command has its own flags, so a user's program keeps absl's global ones to itself.
     values = flags.FlagValues()
-    command = _import(f"tttscl_jax.cli._{name}")
     values.set_gnu_getopt()
     command.define_flags(values)
     if _HELP & set(arguments):
@@ -68,7 +97,7 @@ def _run(name: str, arguments: list[str]) -> None:
         print(f"tttscl {name}: {_COMMANDS[name]}\n", *lines, sep="\n")
         return
     if extra := values(["tttscl", *arguments])[1:]:
-        raise InputError(f"Unexpected argument {extra[0]!r}. Write flags as --name=value; --help lists them.")
+        raise flags.Error(f"Unexpected argument {extra[0]!r}. Write flags as --name=value; --help lists them.")
     command.run(values)
 
 

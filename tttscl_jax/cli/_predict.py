@@ -22,8 +22,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     folder, path, out = (required_path(values, name) for name in ("checkpoint_dir", "data", "out"))
-    check_writable(out, PREDICTION_FILES, [path])
     require_kind(out, "prediction")
+    check_writable(out, PREDICTION_FILES, [path])
     data = read_table(path, **layout) if (layout := given_settings(Layout, values)) else path
     with launched(Launch(**given_settings(Launch, values))):
         prediction = predict(os.fspath(folder), data, threshold=values.threshold)

@@ -9,7 +9,7 @@ import pandas as pd
 from absl import flags
 
 from tttscl_jax.cli._flags import define_settings, given_settings, required_path
-from tttscl_jax.io import array_file, edges_csv, write_files
+from tttscl_jax.io import array_file, edges_csv, with_record, write_files
 from tttscl_jax.methods import adag, resolve_pretraining
 from tttscl_jax.runtime import MAX_SEED, InputError, make_mesh, require_memory
 from tttscl_jax.simulation import RELATIONS, Simulation, simulate_domains, simulate_system
@@ -57,7 +57,7 @@ def _write_table(out: Path, key: jax.Array, simulation: Simulation) -> None:
     if simulation.hidden:
         pairs = pd.DataFrame(names[np.argwhere(np.triu(shared))], columns=["first", "second"])
         files["hidden.csv"] = pairs.to_csv(index=False)
-    write_files(out, files)
+    write_files(out, with_record(files), replacing="simulation")
     print(f"Wrote {len(x):,} rows of {len(names)} variables, with {edges.sum()} edges, to {out}.")
 
 
@@ -67,7 +67,8 @@ def _write_domains(out: Path, key: jax.Array, changes: dict[str, Any]) -> None:
     x, weights = jax.device_get(simulate_domains(key, adag.family(s), s.domains))
     _require_finite(x)
     names = [f"x{j}" for j in range(s.variables)]
-    write_files(out, {"domains.npz": array_file(np.savez, x=x, names=names), "truth.npy": array_file(np.save, weights)})
+    files = {"domains.npz": array_file(np.savez, x=x, names=names), "truth.npy": array_file(np.save, weights)}
+    write_files(out, with_record(files), replacing="simulation")
     print(f"Wrote {s.domains:,} domains of {s.rows:,} rows and {s.variables} variables to {out}.")
 
 

@@ -18,7 +18,7 @@ import pandas as pd
 from fsspec.implementations.local import LocalFileSystem
 
 from tttscl_jax.checks import listed
-from tttscl_jax.io._cells import MISSING, SYMBOL, without_grouping
+from tttscl_jax.io._cells import MISSING, SYMBOL, without_grouping, without_spaces
 from tttscl_jax.runtime import InputError, Validated, setting
 
 # In order of preference, since commas and spaces also occur inside cells.
@@ -118,9 +118,13 @@ def parse_delimited(
             "low_memory": False,
             "na_values": [*MISSING, *map(str.upper, MISSING), "NaN"],
         }
-    try:
-        frame = pd.read_csv(
-            io.StringIO("".join(text.split("\n", header.end)[header.end :])),
+    rows = "".join(text.split("\n", header.end)[header.end :])
+    if header.end and not keep_empty_rows and len(names) > 1:  # files that were joined repeat their header
+        rows = re.sub(rf"(?m)^\ufeff?{re.escape(head[header.end - 1].rstrip())}[ \t]*$", "", rows)
+
+    def cells(**options: Any) -> pd.DataFrame:
+        return pd.read_csv(
+            io.StringIO(rows),
             sep=r"\s+" if separator == " " else separator,
             names=range(width),
             skip_blank_lines=False,
@@ -128,9 +132,17 @@ def parse_delimited(
             keep_default_na=False,
             **options,
         )
+
+    try:
+        frame = cells(**options)
     except pd.errors.ParserError as error:
         cause = str(error).strip().rpartition(": ")[2]
         raise InputError(f"{path}: counting from below the header, {cause}. Repair that line.") from error
+    is_filled = frame.notna().to_numpy()
+    # Among words, NA or * may be one of them. That is for the column's reader to say.
+    worded = [j for j in frame.select_dtypes(exclude=["number", "bool"]) if frame[j].hasnans and not as_text]
+    if worded:
+        frame[worded] = cells(dtype=str, na_values=[""])[worded]
     frame.index = pd.RangeIndex(header.end + 1, header.end + 1 + len(frame), name="line")
     if text.count("\n", 0, -1) >= header.end + len(frame):  # some cell spans lines
         _refuse_swallowed_rows(path, frame, separator, header.end)
@@ -141,7 +153,6 @@ def parse_delimited(
         for j in frame.select_dtypes(exclude=["number", "bool"]):
             frame[j] = _with_decimal_points(frame[j].astype("string").str.strip(), decimal)
     frame.columns = pd.Index(names + [""] * (width - len(names)))
-    is_filled = frame.notna().to_numpy()
     return frame.loc[is_filled.any(1) | keep_empty_rows, (frame.columns != "") | is_filled.any(0)]
 
 
@@ -192,7 +203,7 @@ def _refuse_swallowed_rows(path: Path, frame: pd.DataFrame, separator: str, head
 
 
 def _with_decimal_points(cells: pd.Series, decimal: str) -> pd.Series:
-    cells = without_grouping(cells, "," if decimal == "." else ".")
+    cells = without_grouping(without_spaces(cells), "," if decimal == "." else ".")
     if decimal == ".":
         return cells
     return cells.mask(
@@ -258,7 +269,9 @@ def _looks_like_data(cells: list[str], later: list[_Record]) -> bool:
 
 def _decimal_mark(path: Path, body: list[_Record], separator: str) -> str | None:
     """Refuses to guess where a mark might be grouping thousands. None if no number has a mark."""
-    bare = [(re.sub(f"{SYMBOL}|^[<>]", "", cell), record.end) for record in body for cell in record.cells]
+    texts = without_spaces(pd.Series([cell for record in body for cell in record.cells], dtype="string"))
+    lines = [record.end for record in body for _ in record.cells]
+    bare = [(re.sub(f"{SYMBOL}|^[<>(]|[)]$", "", cell), line) for cell, line in zip(texts, lines, strict=True)]
     cells = [(cell, line) for cell, line in bare if is_number(cell)]
     commas = [(cell, line) for cell, line in cells if _COMMA_DECIMAL.fullmatch(cell)]
     points = [(cell, line) for cell, line in cells if "." in cell]

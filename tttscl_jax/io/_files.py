@@ -1,7 +1,6 @@
 """A table from a file of any supported kind."""
 
 import dataclasses
-import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,6 @@ from tttscl_jax.io._delimited import Layout, is_number, parse_delimited, read_de
 from tttscl_jax.runtime import InputError, local_path
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_READERS: dict[str, Any] = {
-    **dict.fromkeys((".parquet", ".pq"), pd.read_parquet),
-    **dict.fromkeys((".feather", ".arrow"), pd.read_feather),
-    ".dta": functools.partial(pd.read_stata, order_categoricals=False),
-}
 
 
 def read_table(path: str | os.PathLike, **layout: Any) -> pd.DataFrame:
@@ -32,13 +26,17 @@ def read_table(path: str | os.PathLike, **layout: Any) -> pd.DataFrame:
     suffix = file.suffix.lower()
     if suffix == ".npy":
         frame = frame_of(read_binary(np.load, file), str(file))
-    elif suffix in _READERS:
-        frame = read_binary(_READERS[suffix], file)
+    elif suffix in (".parquet", ".pq"):
+        frame = _with_index_as_columns(read_binary(pd.read_parquet, file))
+    elif suffix in (".feather", ".arrow"):
+        frame = _with_index_as_columns(read_binary(pd.read_feather, file))
+    elif suffix == ".dta":
+        frame = read_binary(_read_stata, file)
     else:
         frame = _read_workbook(file, chosen) if suffix in _WORKBOOKS else read_delimited(file, chosen)
         if chosen.header_line < 0:
             _require_header(frame, file)
-    frame.attrs["source"] = str(file)
+    frame.attrs |= {"source": str(file), "file": str(file.absolute()), "layout": layout}
     return frame
 
 
@@ -47,7 +45,7 @@ def frame_of(table: Any, source: str) -> pd.DataFrame:
     if hasattr(table, "__arrow_c_stream__"):  # such as polars's and pyarrow's tables
         import pyarrow
 
-        return pyarrow.table(table).to_pandas()
+        return _with_index_as_columns(pyarrow.table(table).to_pandas())
     array = np.asarray(table, object if isinstance(table, list) else None)
     if array.dtype.names and array.ndim == 1:
         return pd.DataFrame(array)
@@ -64,6 +62,25 @@ def read_binary(read: Any, path: Path, **options: Any) -> Any:
     except Exception as error:  # each reader has its own classes for a damaged file
         cause = str(error).partition(". ")[0]
         raise InputError(f"Cannot read {path} as a {path.suffix} file: {cause}. Save it again.") from error
+
+
+def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """A stored index that has a name is a column like any other."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
+def _read_stata(path: Path) -> pd.DataFrame:
+    """A column is of categories only if every value has a label. Two values may have the same one."""
+    with pd.read_stata(path, iterator=True, convert_categoricals=False) as reader:
+        frame = reader.read()
+        label_sets = reader.value_labels()
+        # pandas has no public way to tell which set of labels a column uses.
+        for name, label_set in zip(frame.columns, reader._lbllist, strict=True):
+            labels = label_sets.get(label_set, {})
+            if labels and frame[name].dropna().isin(list(labels)).all():
+                frame[name] = frame[name].map(labels).astype("category")
+    return frame
 
 
 def _read_workbook(path: Path, layout: Layout) -> pd.DataFrame:

@@ -1,54 +1,41 @@
-"""Writes a folder of results so that a failure leaves what was there before."""
+"""Writes a folder of results so that a failure leaves what was there before, and other people's files stay."""
 
-import contextlib
 import io
-import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tttscl_jax.runtime import InputError, read_identity
+from tttscl_jax.io._ownership import KINDS, contents_of
+from tttscl_jax.runtime import InputError
 
-BENCHMARK_FILE = "benchmark.json"
 _LONGEST_NAME = 255  # bytes, on every common file system
-_KINDS = {
-    "result": "a result of `discover`",
-    "prediction": "a prediction",
-    "model": "a pre-trained model",
-    "checkpoint": "a checkpoint of `discover`",
-    "benchmark": "a benchmark",
-}
 
 
 def require_kind(folder: Path, *kinds: str) -> None:
     """Refuses a folder that holds any other kind of our output, since the kinds share file names."""
-    for kind in _kinds_in(folder) - set(kinds):
-        raise InputError(f"{folder} holds {_KINDS[kind]}. Choose another folder, so that it stays whole.")
-
-
-def _kinds_in(folder: Path) -> set[str]:
-    """Someone else's files may have our names, and are of no kind."""
-    kinds = {"benchmark"} if os.path.isfile(folder / BENCHMARK_FILE) else set()
-    with contextlib.suppress(InputError, KeyError, TypeError):
-        kinds.add("checkpoint" if read_identity(folder)["method"] == "ttt-scl" else "model")
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
-        kinds |= {kind for kind, key in (("result", "settings"), ("prediction", "unusual_domains")) if key in run}
-    return kinds
+    for kind in contents_of(folder).keys() - {*kinds, "simulation"}:
+        raise InputError(f"{folder} holds {KINDS[kind]}. Choose another folder, so that it stays whole.")
 
 
 def check_writable(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()) -> None:
-    """Finds out, before the work is done, whether `write_files` would fail or overwrite an input."""
+    """Finds out, before the work is done, whether `write_files` would fail, or overwrite an input or another's file."""
     protected = {path.resolve() for path in inputs}
-    for target in (folder.absolute() / name for name in names):
+    ours = set().union(*contents_of(folder).values())
+    for name in names:
+        target = folder.absolute() / name
         nearest = next(parent for parent in target.parents if os.path.lexists(parent))
         is_too_long = any(len(os.fsencode(part)) > _LONGEST_NAME for part in target.parts)
         if is_too_long or not os.path.isdir(nearest) or not os.access(nearest, os.W_OK) or os.path.isdir(target):
             raise InputError(f"Cannot write {target}. Choose another folder.")
         if target.resolve() in protected:
             raise InputError(f"The output would overwrite the input {target}. Choose another folder for --out.")
+        if os.path.lexists(target) and name not in ours:
+            raise InputError(
+                f"{target} is not from tttscl, and would be overwritten. Move it, or choose another folder."
+            )
 
 
 def array_file(save: Callable, *arrays: Any, **named: Any) -> bytes:
@@ -57,9 +44,13 @@ def array_file(save: Callable, *arrays: Any, **named: Any) -> bytes:
     return file.getvalue()
 
 
-def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
-    """Writes every file aside, and only then moves them into place, in order. Other files are left alone."""
+def write_files(folder: Path, files: Mapping[str, str | bytes], replacing: str = "") -> None:
+    """Writes every file aside, and only then moves them into place, in order.
+
+    What is left of an earlier output of the kind that it is `replacing` is deleted.
+    """
     check_writable(folder, files)
+    stale = contents_of(folder).get(replacing, set()) - files.keys()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
@@ -67,7 +58,11 @@ def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
             for (target, draft), content in zip(drafts.items(), files.values(), strict=True):
                 draft.write_bytes(content.encode() if isinstance(content, str) else content)
                 target.parent.mkdir(exist_ok=True)
+                if target.exists():
+                    shutil.copymode(target, draft)
             for target, draft in drafts.items():
                 draft.replace(target)
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tttscl_jax.io._delimited import Layout, csv_text, escape, parse_delimited, read_delimited, read_text, unescape
-from tttscl_jax.io._graph_text import is_tetrad, tetrad_edges, tetrad_name
+from tttscl_jax.io._graph_text import is_tetrad, tetrad_edges
 from tttscl_jax.io._names import Names
 from tttscl_jax.runtime import InputError
 
@@ -51,7 +51,7 @@ def read_edges(path: Path, names: Sequence[Any] | Names) -> np.ndarray:
     """The adjacency matrix of Tetrad's graph text, or of a list with the columns cause and effect."""
     names, text = names if isinstance(names, Names) else Names(names), read_text(path)
     if is_tetrad(text):
-        edges = [(line, *(tetrad_name(word, names) for word in edge)) for line, *edge in tetrad_edges(text, path)]
+        edges = tetrad_edges(text, path, names)
     else:
         cells = parse_delimited(text, path, Layout(), as_text=True, known_column="cause").rename(columns=str.lower)
         if any(list(cells.columns).count(column) != 1 for column in ("cause", "effect")):

@@ -90,5 +90,5 @@ class _Variable(dist.Distribution):
     def _rows(self, shape: tuple[int, ...]) -> Conditional:
         """A row for each cell of `shape`."""
         rows = np.broadcast_to(np.arange(len(self.given.mean)).reshape(self.batch_shape), shape).ravel()
-        mean, scale, probabilities = take((self.given.mean, self.given.scale, self.given.probabilities), rows)
-        return self.given._replace(mean=mean, scale=scale, probabilities=probabilities)
+        by_row = {name: getattr(self.given, name) for name in ("mean", "scale", "probabilities", "stray_odds")}
+        return self.given._replace(**take(by_row, rows))

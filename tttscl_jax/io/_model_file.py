@@ -18,6 +18,7 @@ from tttscl_jax.scoring import (
     Model,
     Regression,
     Steps,
+    Strays,
     Warp,
 )
 
@@ -38,7 +39,8 @@ _NAMES: dict[Any, dict[str, str]] = {
     Basis: _same("middle", "span", "intercepts", "slopes"),
     Categories: _same("levels", "contrasts"),
     Mechanism: _same("parents", "used", "view", "continuous", "classifier"),
-    Continuous: _same("regression", "family", "scale", "bounds", "link"),
+    Continuous: _same("regression", "family", "scale", "bounds", "link", "strays"),
+    Strays: _same("odds", "mean", "scale"),
     Regression: _same("coefficients", "spread", "mean_scale"),
     Classifier: _same("coefficients", "table", "uses_table", "multinomial"),
 }
@@ -52,15 +54,17 @@ _GROUPS: dict[str, Any] = {
     "categories": Categories,
     "steps": Steps,
     "link": Link,
+    "strays": Strays,
     "mechanisms": Mechanism,
     "continuous": Continuous,
     "regression": Regression,
     "classifier": Classifier,
 }
-# What a model may do without. Format 1 had none of the second line.
+# What a model may do without. Format 1 had none of the second line, and format 4 added the third.
 _OPTIONAL = (
     *("warp", "basis", "categories", "classifier"),
     *("steps", "link", "multinomial", "many_levels", "many_slots", "has_steps"),
+    "strays",
 )
 
 

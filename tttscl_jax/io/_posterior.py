@@ -12,8 +12,6 @@ from tttscl_jax.methods import Data, Given, Sample
 from tttscl_jax.runtime import host_key, host_rng, subkey
 from tttscl_jax.scoring import Influence
 
-POSTERIOR_FILE, ROWS_FILE = "posterior.npz", "rows.npz"
-
 
 class Posterior(NamedTuple):
     draws: Draws  # as the search left them
@@ -88,6 +86,8 @@ def rows_file(sample: Sample) -> bytes:
         levels=data.levels,
         kinds=data.kinds,
         inflation=sample.inflation,
+        traits=np.array(sample.traits, int),
+        between_subjects=sample.between_subjects,
     )
 
 
@@ -104,7 +104,8 @@ def read_rows(path: Path, run: dict[str, Any]) -> Sample:
             contexts=tuple(map(run["columns"].index, run["contexts"])),
             given=tuple(Given(*(c[key] for key in ("name", "role", "source", "lag", "period"))) for c in added),
         )
-        return Sample(data, float(arrays["inflation"]))
+        traits = tuple(arrays["traits"].tolist()) if "traits" in arrays else ()  # format 4 added these
+        return Sample(data, float(arrays["inflation"]), traits, float(arrays.get("between_subjects", 1)))
 
 
 def _variables(d: int, copies: Copies) -> np.ndarray:

@@ -13,8 +13,7 @@ from tttscl_jax.io._graph_files import matrix_csv
 from tttscl_jax.runtime import local_path
 
 FORMAT_VERSION = 1
-_MATRIX_FILES = tuple(f"{stem}.{kind}" for stem in ("weights", "edge_probabilities") for kind in ("csv", "npy"))
-FILES = (*_MATRIX_FILES, "edges.csv", "run.json")
+FILES = ("weights.csv", "weights.npy", "edge_probabilities.csv", "edge_probabilities.npy", "edges.csv", "run.json")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,9 +54,8 @@ class Prediction:
             files[f"{stem}.csv"] = matrix_csv(matrix)
         else:
             files[f"{stem}.npy"] = array_file(np.save, matrix)
-        write_files(folder, files | {"run.json": json.dumps(run, indent=2, ensure_ascii=False) + "\n"})
-        for stale in set(_MATRIX_FILES) - set(files):
-            (folder / stale).unlink(missing_ok=True)
+        files["run.json"] = json.dumps(run, indent=2, ensure_ascii=False) + "\n"
+        write_files(folder, files, replacing="prediction")
 
 
 def edge_table(names: list[str], values: np.ndarray, dags: np.ndarray, quantity: str) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from tttscl_jax.io._effect import Effect, require_level, summary
 from tttscl_jax.io._names import Names
 from tttscl_jax.methods import Effects, Sample
 from tttscl_jax.runtime import InputError, logger
-from tttscl_jax.scoring import RegressionScore
+from tttscl_jax.scoring import USUAL_SLOTS, RegressionScore
 
 _CURVE_POINTS = 9
 _MOST_VALUES = 200
@@ -153,7 +153,8 @@ class Questions:
         settings = self._run["settings"]
         # A normal noise would let the linear score read fewer rows, and gains nothing here.
         noise = "fitted" if settings["noise"] == "gaussian" else settings["noise"]
-        score = RegressionScore(settings["mechanism"], noise, settings["max_parents"])
+        slots = min(settings["max_parents"], max(int(self._draws.edges.sum(1).max()), USUAL_SLOTS))
+        score = RegressionScore(settings["mechanism"], noise, slots)
         return Effects(self._sample, self._draws, score, self._run["seed"])
 
     @property

@@ -8,6 +8,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -24,25 +25,16 @@ from tttscl_jax.io._graph_files import matrix_csv
 from tttscl_jax.io._labelled import copies_of, dag_csv, window_csv, window_matrix
 from tttscl_jax.io._model import Fitted, causal_model
 from tttscl_jax.io._model_file import model_file
-from tttscl_jax.io._posterior import POSTERIOR_FILE, ROWS_FILE, Posterior, posterior_file, rows_file
+from tttscl_jax.io._origin import Origin
+from tttscl_jax.io._ownership import POSTERIOR_FILE, ROWS_FILE
+from tttscl_jax.io._posterior import Posterior, posterior_file, rows_file
+from tttscl_jax.io._privacy import synthetic_only, without_cells
 from tttscl_jax.io._questions import Questions
-from tttscl_jax.io._saved_result import STAGES, TRAINING_SET, read_result
+from tttscl_jax.io._saved_result import TRAINING_SET, read_result
 from tttscl_jax.io._trained import nested_file
 from tttscl_jax.methods import Sample, TrainedNetwork, TrainingSet
 from tttscl_jax.report import Diagram, Drawing, figure, page, svg
 from tttscl_jax.runtime import InputError, local_path, logger
-
-_OPTIONAL_FILES = (
-    *("stages/network.csv", "training.jsonl", "network.npz", "training_set.npz", "graph.svg"),
-    *("edge_stability.csv", "hidden_probabilities.csv", "lag_probabilities.csv", POSTERIOR_FILE, ROWS_FILE),
-)
-_GRAPH_FILES = {"graph.dot": _graph_text.dot, "graph.graphml": _graph_text.graphml, "graph.txt": _graph_text.tetrad}
-FILES = (
-    *("edge_probabilities.csv", "edges.csv", "run.json", "report.html", "model.npz", "marginals.json", "graph.dagitty"),
-    *(f"stages/{stage}.csv" for stage in STAGES[:3]),
-    *_OPTIONAL_FILES,
-    *_GRAPH_FILES,
-)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,6 +65,9 @@ class Result:
     _marginals: list[dict[str, Any]] = dataclasses.field(repr=False)
     _posterior: Posterior = dataclasses.field(repr=False)
     _sample: Sample | None = dataclasses.field(repr=False)
+    _origin: Origin | None = dataclasses.field(repr=False)  # None before format 4
+    _folder_with_rows: Path | None = dataclasses.field(default=None, repr=False)  # that this was loaded from
+    _lone_labels: dict[str, list[int]] = dataclasses.field(default_factory=dict, repr=False)
     training_set: TrainingSet | None = dataclasses.field(default=None, repr=False)
     edge_stability: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
     hidden_probabilities: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
@@ -136,7 +131,7 @@ class Result:
           steps: with lags, how many to follow the effect for, after the cause is moved for one.
 
         Raises:
-          InputError: for an unknown name or label, or a result that was saved without its rows.
+          InputError: for an unknown name or label, or if the table of a loaded result has moved or changed.
         """
         return self._questions.effect(cause, effect, values, label, bool(direct), steps)
 
@@ -186,22 +181,32 @@ class Result:
         """A matplotlib figure of the picture in `graph.svg`, with a heat map of the edge probabilities beside it."""
         return figure(Drawing(self._diagram()).picture(), self.edge_probabilities if heat_map else None)
 
-    def save(self, folder: str | os.PathLike, *, rows: bool = True) -> None:
+    def save(self, folder: str | os.PathLike, *, rows: bool | None = None) -> None:
         """Writes the files of `tttscl discover`, in place of any earlier result in the folder.
 
-        With `rows`, they include up to 4,096 of the table's rows, without which a saved result gives no `effect`.
+        Args:
+          folder: where to. A file there that is not ours is never replaced.
+          rows: whether to include up to 4,096 of the table's rows, and the cells that the checks name. By default
+            they are left out, unless this result was loaded from that very folder with its rows.
         """
         folder = local_path(folder)
         require_kind(folder, "result", "checkpoint")
+        rows = folder.resolve() == self._folder_with_rows if rows is None else rows
+        run, marginals = (self.run, self._marginals) if rows else self._shareable()
         names = list(self.edge_probabilities)
         files: dict[str, str | bytes] = {f"stages/{stage}.csv": matrix_csv(m) for stage, m in self.stages.items()}
-        files |= {name: write(self.dag, self._shared()) for name, write in _GRAPH_FILES.items()}
+        with_hidden = _handovers.with_added_columns(self.dag, self.run, ["hidden"])
+        files["graph.dot"] = _graph_text.dot(with_hidden)
+        files["graph.graphml"] = _graph_text.graphml(with_hidden)
+        files["graph.txt"] = _graph_text.tetrad(self.dag, self._shared())
         if self.training_curve:
             files["training.jsonl"] = "".join(json.dumps(point) + "\n" for point in self.training_curve)
         if self._network:
             files["network.npz"] = nested_file(self._network.parameters)
         if self.training_set:
-            arrays = {name: getattr(self.training_set, name) for name in TRAINING_SET}
+            is_copied = [node not in names or str(node) in self.run.get("contexts", ()) for node in self.dag]
+            training_set = self.training_set if rows else synthetic_only(self.training_set, np.array(is_copied))
+            arrays = {name: getattr(training_set, name) for name in TRAINING_SET}
             files["training_set.npz"] = array_file(np.savez_compressed, **arrays)
         if self.edge_stability is not None:
             files["edge_stability.csv"] = matrix_csv(self.edge_stability)
@@ -210,8 +215,10 @@ class Result:
         if self._posterior.influence:
             columns += ["sign", "strength"]
             files[POSTERIOR_FILE] = posterior_file(self._posterior)
-        if self._sample and rows:
-            files[ROWS_FILE] = rows_file(self._sample)
+        if rows and (self._sample or self._origin):
+            files[ROWS_FILE] = rows_file(self._rows())
+        if self._origin:
+            files |= self._origin.files(folder, has_rows=rows)
         files["edges.csv"] = dag_csv(self.dag, columns)
         files["graph.dagitty"] = self.to_dagitty()
         if self.hidden_probabilities is not None:
@@ -220,30 +227,53 @@ class Result:
             copies = copies_of(self.run)
             files["lag_probabilities.csv"] = window_csv(names, window_matrix(self.lag_probabilities, copies), copies)
         files["model.npz"] = model_file(self._fitted)
-        files["marginals.json"] = json.dumps(self._marginals)
-        files |= self._pictures()
-        files["run.json"] = json.dumps(self.run, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-        write_files(folder, files)
-        for stale in set(_OPTIONAL_FILES) - set(files):
-            (folder / stale).unlink(missing_ok=True)
+        files["marginals.json"] = json.dumps(marginals)
+        files |= self._pictures(run, marginals)
+        files["run.json"] = json.dumps(run, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        write_files(folder, files, replacing="result")
 
     @classmethod
-    def load(cls, folder: str | os.PathLike) -> "Result":
-        """Reads what `save` or `tttscl discover` wrote."""
+    def load(cls, folder: str | os.PathLike, *, data: Any = None) -> "Result":
+        """Reads what `save` or `tttscl discover` wrote.
+
+        Args:
+          folder: of the result.
+          data: the table that it came from, or its file, for effects. Without it, they use any saved rows, or read
+            the run's own file again when they are first asked for.
+        """
         try:
-            return cls(**read_result(local_path(folder)))
+            fields = read_result(local_path(folder))
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"{folder} holds no whole result of tttscl discover: {error}.") from error
+        if data is not None:
+            if fields["_origin"] is None:
+                raise InputError(
+                    f"{folder} is of an earlier format, which cannot take its table again. Leave out data."
+                )
+            fields["_sample"] = fields["_origin"].sample(fields["run"], data)
+        return cls(**fields)
 
-    def _shared(self) -> list[tuple[Any, Any, float]]:
+    def _rows(self) -> Sample:
+        if self._sample:
+            return self._sample
+        if self._origin is None:
+            raise InputError(
+                f"An effect needs the table's rows, and this result of an earlier format has no {ROWS_FILE}. "
+                "Run discover again."
+            )
+        return self._origin.sample(self.run)
+
+    def _shareable(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        return without_cells(self.run, self._marginals, self._lone_labels)
+
+    def _shared(self) -> list[tuple[Any, Any]]:
         """The pairs that probably have a hidden cause."""
         hidden = self.hidden_probabilities
         if hidden is None:
             return []
-        p = hidden.to_numpy()
-        return [(hidden.index[i], hidden.columns[j], float(p[i, j])) for i, j in np.argwhere(np.triu(p > 0.5))]
+        return [(hidden.index[i], hidden.columns[j]) for i, j in np.argwhere(np.triu(hidden > 0.5))]
 
     def _window(self) -> np.ndarray:
         """The probabilities over the DAG's nodes."""
@@ -262,12 +292,7 @@ class Result:
 
     @functools.cached_property
     def _questions(self) -> Questions:
-        if self._sample is None:
-            raise InputError(
-                f"An effect needs the table's rows, and this result has no {ROWS_FILE}: it was saved without them, "
-                "or in an earlier format. Run discover again."
-            )
-        return Questions(self.run, list(self.edge_probabilities), self._whole_dag, self._sample, self._draws)
+        return Questions(self.run, list(self.edge_probabilities), self._whole_dag, self._rows(), self._draws)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the fits behind `effect`, which are tied to this machine's devices."""
@@ -276,7 +301,7 @@ class Result:
     def _diagram(self) -> Diagram:
         return diagram_of(self.run, self.dag, self._window(), self._posterior)
 
-    def _pictures(self) -> dict[str, str]:
+    def _pictures(self, run: dict[str, Any], marginals: list[dict[str, Any]]) -> dict[str, str]:
         diagram = self._diagram()
         try:
             drawing = Drawing(diagram)
@@ -285,11 +310,11 @@ class Result:
                 "The graph was not drawn, since pygraphviz is missing. Install it, then load and save again."
             )
             drawing = None
-        report = page(self.run, diagram, drawing, self._hidden(), self._marginals, self.training_curve)
+        report = page(run, diagram, drawing, self._hidden(), marginals, self.training_curve)
         return {"report.html": report} | ({"graph.svg": svg(drawing.picture())} if drawing else {})
 
     def _repr_html_(self) -> str:
-        source = html.escape(self._pictures()["report.html"])
+        source = html.escape(self._pictures(*self._shareable())["report.html"])
         style = "width:100%;height:720px;border:0"
         return f'<iframe sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{source}"></iframe>'
 

@@ -1,56 +1,53 @@
 """From a user's frame to a checked, standardised array."""
 
+import hashlib
 import os
-from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.checks import WildCell, normal_scores, wild_cells
-from tttscl_jax.io._cells import place_of, without_codes
+from tttscl_jax.checks import FarCell, far_cells, normal_scores, pasted_rows
+from tttscl_jax.io._cells import place_of, with_positions, without_codes
+from tttscl_jax.io._choices import Choices, Roles, roles_of
+from tttscl_jax.io._clock import clock_of
+from tttscl_jax.io._codes import codes_in
 from tttscl_jax.io._columns import MIN_ROWS, Column, Unusable, read_column
+from tttscl_jax.io._copies import copied_columns
 from tttscl_jax.io._delimited import short_row_warnings
 from tttscl_jax.io._extra_rows import without_extra_rows
 from tttscl_jax.io._files import frame_of, read_table
-from tttscl_jax.io._kinds import KINDS, with_kind
+from tttscl_jax.io._kinds import with_kind
 from tttscl_jax.io._names import Names
-from tttscl_jax.io._timeline import timeline_of, with_evident_time
+from tttscl_jax.io._timeline import timeline_of
+from tttscl_jax.io._weights import counted_rows
 from tttscl_jax.methods import Timeline
 from tttscl_jax.runtime import InputError
-from tttscl_jax.scoring import MAX_LEVELS, MOST_ROWS, sample_rows
+from tttscl_jax.scoring import MOST_ROWS, centre_and_scale, reach_of, sample_rows
 
 MAX_ROWS, MAX_VARIABLES = 10_000_000, 1500
-COLUMN_CHOICES = (
-    "columns",
-    "drop",
-    *KINDS,
-    "missing",
-    "keep_outliers",
-    "context",
-    "time",
-    "subject",
-)  # the keywords of `as_table`
-_INDEX_NAMES = ("", "Unnamed: 0")
-_EXACT = 1 - 1e-10  # a correlation that only a copy reaches
-_EXPLAINED = 0.8
+_UNNAMED = "Unnamed: 0"  # pandas' name for a first column that has none
+_FARTHEST = 1e15  # standard deviations, whose squares float32 still holds
 
 
 class Table(NamedTuple):
     names: list[Any]
-    x: np.ndarray  # float32: zero mean and unit variance, or the labels' positions; NaN in the gaps
-    units: np.ndarray  # [2, d]: the mean and the scale that were taken out
+    x: np.ndarray  # float32: standardised numbers, or the labels' positions; NaN in the gaps
+    units: np.ndarray  # [2, d]: the centre and the scale that were taken out
     kinds: list[str]
     categories: dict[Any, list[Any]]  # the labels of each variable that has them: categories, or a short scale
     set_aside: dict[str, str]  # and why
     dropped: list[Any]
     warnings: list[str]
-    wild: list[WildCell]
-    keeps_wild: bool
-    contexts: tuple[int, ...] = ()
-    timeline: Timeline | None = None
-    clock: dict[str, str] | None = None  # the names of a series' `time` and `subject` columns
-    source: str | None = None  # the file's name, without its folder
+    far: list[FarCell]
+    contexts: tuple[int, ...]
+    timeline: Timeline | None
+    clock: dict[str, str]  # the names of a series' `time` and `subject` columns
+    index: pd.Index  # of the rows that the user gave
+    rows: np.ndarray  # which of those each of ours is
+    pasted_rows: int  # left out, as later copies of the whole table
+    reading: dict[str, Any]  # what it takes to read the table again: its `file` and `layout`, and the `choices`
+    digest: str  # of the values, whichever kind of file or frame held them
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -62,57 +59,55 @@ class Table(NamedTuple):
         return Names(self.names, [*self.set_aside, *self.dropped])
 
 
-def as_table(
-    table: Any,
-    *,
-    columns: Sequence[Any] | None = None,
-    drop: Sequence[Any] = (),
-    missing: Any = (),
-    keep_outliers: bool = False,
-    context: Sequence[Any] = (),
-    time: Any = None,
-    subject: Any = None,
-    is_series: bool = False,
-    **kinds: Sequence[Any],
-) -> Table:
-    """Checks a DataFrame, an array or a file, and sets aside the columns that cannot be used."""
-    frame = read_table(table) if isinstance(table, str | os.PathLike) else table
-    frame = frame if isinstance(frame, pd.DataFrame) else frame_of(frame, "The table")
-    source = frame.attrs.get("source", "The table")
-    _check_shape(frame, source)
-    names = Names(frame.columns)
-    chosen = range(frame.shape[1]) if columns is None else names.find_all(columns, "columns")
-    clock = {role: names.find(name, role) for role, name in (("time", time), ("subject", subject)) if name is not None}
-    if clock and not is_series:
-        raise InputError(
-            f"{min(clock)} describes a time series, so give lags too: the most steps that an effect takes."
-        )
-    dropped = [*names.find_all(drop, "drop"), *clock.values()]
-    chosen = [j for j in dict.fromkeys(chosen) if j not in dropped]
-    _check_names(frame, chosen, source)
-    stated = _stated_kinds(names, kinds)
-    contexts = names.find_all(context, "context")
-    if unused := [j for j in contexts if j not in chosen]:
-        raise InputError(f"{names.present[unused[0]]!r} is named in context, but is not among the columns in use.")
-    stated = {j: "categorical" for j in contexts if _is_labels(frame.iloc[:, j])} | stated
-    codes = _missing_codes(names, missing)
+def as_table(table: Any, *, is_series: bool = False, **keywords: Any) -> Table:
+    """Checks a DataFrame, an array or a file, and sets aside what cannot be used. The keywords are `Choices`."""
+    choices = Choices(**keywords)
+    given = read_table(table) if isinstance(table, str | os.PathLike) else table
+    given = given if isinstance(given, pd.DataFrame) else frame_of(given, "The table")
+    source = given.attrs.get("source", "The table")
+    frame = with_positions(given)
+    _check_size(frame, source)
+    if len(frame.columns) and frame.columns[0] == "":
+        frame = frame.set_axis([_UNNAMED, *frame.columns[1:]], axis=1)
+    roles = roles_of(frame, choices, is_series=is_series)
+    _check_names(frame, roles.chosen, source)
+    reading = {
+        "file": given.attrs.get("file"),
+        "layout": given.attrs.get("layout", {}),
+        "choices": roles.as_keywords(frame.columns),
+    }
+    reading["choices"] |= {flag: True for flag in ("keep_outliers", "keep_rows") if getattr(choices, flag)}
 
-    frame, warnings = without_extra_rows(frame)
-    warnings += short_row_warnings(frame)
-    read, set_aside = _read_columns(frame, chosen, stated, codes, source)
+    rows, warnings = _rows_of_data(frame, roles, source, keeps_all=choices.keep_rows)
+    clock = clock_of(_taken(frame, rows), given.index[rows], roles, source) if is_series else {}
+    chosen = [j for j in roles.chosen if j not in clock.values()]
+    read, set_aside = _read_columns(_taken(frame, rows), chosen, roles, source)
+    is_pasted = np.zeros(len(rows), bool)
+    if read and not (is_series or choices.keep_rows or "weights" in roles.special):
+        is_pasted = pasted_rows(np.stack([pd.factorize(column.values)[0] for column in read.values()], 1))
+    if is_pasted.any():
+        rows = rows[~is_pasted]
+        read, set_aside = _read_columns(_taken(frame, rows), chosen, roles, source)
+    frame = _taken(frame, rows)
+
     timeline = None
-    clock_columns = {role: frame.iloc[:, j] for role, j in clock.items()}
+    clock_columns = {role: _clock_column(frame, given.index[rows], j) for role, j in clock.items()}
     if is_series:
-        clock_columns, remarks = with_evident_time(frame, clock_columns, set_aside)
-        warnings += remarks
         timeline, remarks = timeline_of(clock_columns.get("time"), clock_columns.get("subject"), len(frame), source)
         warnings += remarks
-    wild = _take_out_wild(frame.index, read, are_kept=keep_outliers)
-    set_aside |= _take_out_redundant(read)
-    warnings += [f"Column {name!r} {reason}, so it was set aside." for name, reason in set_aside.items()]
+    far = _far_cells(frame.index, given.index[rows], read, keeps_codes=choices.keep_outliers)
+    set_aside |= _take_out_copies(read, frame.columns[list(roles.kinds)])
+    warnings += [f"Column {name!r} {reason}" for name, reason in set_aside.items()]
     if len(read) < 2:
         raise InputError(" ".join([f"{source} has {len(read)} usable column(s), and needs two.", *warnings[:5]]))
     read = _with_kinds(read, source)
+    contexts = [name for name in read if name in frame.columns[roles.contexts]]
+    if timeline is not None:
+        traits = [name for name in _traits(read, timeline.series) if name not in contexts]
+        contexts += traits
+        warnings += [
+            f"Column {name!r} is constant within each subject, so it was read as a context." for name in traits
+        ]
 
     x, units = np.empty((len(frame), len(read)), np.float32), np.empty((2, len(read)))
     for j, column in enumerate(read.values()):
@@ -126,55 +121,29 @@ def as_table(
         set_aside=set_aside,
         dropped=[name for j, name in enumerate(frame.columns) if j not in chosen],
         warnings=warnings + [f"In column {name!r}, {column.remark}." for name, column in read.items() if column.remark],
-        wild=[cell for cell in wild if cell.column in map(str, read)],
-        keeps_wild=keep_outliers,
-        contexts=tuple(k for k, name in enumerate(read) if name in frame.columns[contexts]),
+        far=[cell for cell in far if cell.column in map(str, read)],
+        contexts=tuple(k for k, name in enumerate(read) if name in contexts),
         timeline=timeline,
         clock={role: str(column.name) for role, column in clock_columns.items()},
-        source=os.path.basename(source) if "source" in frame.attrs else None,
+        index=given.index,
+        rows=rows,
+        pasted_rows=int(is_pasted.sum()),
+        reading=reading,
+        digest=_digest(read, timeline),
     )
 
 
-def _is_labels(context: pd.Series) -> bool:
-    """A site or a batch is a label, even where it is written as a whole number."""
-    numbers = pd.to_numeric(context, errors="coerce").dropna()
-    return bool((numbers == numbers.round()).all() and context.nunique() <= min(MAX_LEVELS, len(context) // 4))
+def _taken(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """Without a copy, where those are all the rows."""
+    return frame if np.array_equal(rows, np.arange(len(frame))) else frame.iloc[rows]
 
 
-def _stated_kinds(names: Names, keywords: dict[str, Sequence[Any]]) -> dict[int, str]:
-    stated: dict[int, str] = {}
-    for keyword, columns in keywords.items():
-        for j in names.find_all(columns, keyword):
-            if stated.setdefault(j, keyword) != keyword:
-                raise InputError(f"{names.present[j]!r} is named in both {stated[j]} and {keyword}. Choose one.")
-    return {j: KINDS[keyword] for j, keyword in stated.items()}
-
-
-def _missing_codes(names: Names, missing: Any) -> list[list[Any]]:
-    """For each column. They come as codes for every column, as `column=code`, or as a mapping from columns."""
-
-    def several(codes: Any) -> list[Any]:
-        return list(codes) if pd.api.types.is_list_like(codes) else [codes]
-
-    if isinstance(missing, Mapping):
-        pairs = [(name, code) for name, codes in missing.items() for code in several(codes)]
-    else:
-        pairs = [str(code).rpartition("=")[::2] for code in several(missing)]
-    codes: list[list[Any]] = [[] for _ in names.present]
-    for name, code in pairs:
-        for j in range(len(codes)) if name == "" else names.find_all([name], "missing"):
-            codes[j].append(code)
-    return codes
-
-
-def _check_shape(frame: pd.DataFrame, source: str) -> None:
+def _check_size(frame: pd.DataFrame, source: str) -> None:
     rows, columns = frame.shape
     if columns < 2:
         raise InputError(
             f"{source} has {columns} column(s). Give at least two, or name what splits them in --separator."
         )
-    if rows < MIN_ROWS:
-        raise InputError(f"{source} has {rows} row(s) of data. Give at least {MIN_ROWS}.")
     if rows > MAX_ROWS:
         raise InputError(f"{source} has {rows:,} rows, and the limit is {MAX_ROWS:,}. Take a sample of them.")
 
@@ -185,7 +154,7 @@ def _check_names(frame: pd.DataFrame, chosen: list[int], source: str) -> None:
             f"{source} has {len(chosen)} columns, and the limit is {MAX_VARIABLES}. Keep fewer with --columns."
         )
     for j in chosen:
-        if frame.columns[j] == "" and not _is_index(frame, j):
+        if frame.columns[j] == "":
             line = frame.iloc[:, j].first_valid_index()
             raise InputError(
                 f"{source}: column {j + 1} has a value on line {line}, but no name. "
@@ -196,63 +165,70 @@ def _check_names(frame: pd.DataFrame, chosen: list[int], source: str) -> None:
         raise InputError(f"{source} has more than one column named {repeated[0]!r}. Rename them.")
 
 
-def _is_index(frame: pd.DataFrame, j: int) -> bool:
-    return j == 0 and frame.columns[0] in _INDEX_NAMES
+def _rows_of_data(frame: pd.DataFrame, roles: Roles, source: str, *, keeps_all: bool) -> tuple[np.ndarray, list[str]]:
+    """Their positions, each as often as its weight says; and the warnings."""
+    rows, warnings = (np.arange(len(frame)), []) if keeps_all or frame.empty else without_extra_rows(frame)
+    warnings += short_row_warnings(_taken(frame, rows))
+    if "weights" in roles.special:
+        cases, remarks = counted_rows(frame.iloc[rows, roles.special["weights"]], source)
+        rows, warnings = rows[cases], warnings + remarks
+    if len(rows) < MIN_ROWS:
+        raise InputError(f"{source} has {len(rows)} row(s) of data. Give at least {MIN_ROWS}.")
+    return rows, warnings
+
+
+def _clock_column(frame: pd.DataFrame, labels: pd.Index, j: int | None) -> pd.Series:
+    """None stands for the user's index."""
+    return labels.to_series(frame.index, labels.name or "the index") if j is None else frame.iloc[:, j]
 
 
 def _read_columns(
-    frame: pd.DataFrame, chosen: list[int], kinds: dict[int, str], codes: list[list[Any]], source: str
+    frame: pd.DataFrame, chosen: list[int], roles: Roles, source: str
 ) -> tuple[dict[Any, Column], dict[str, str]]:
     read, set_aside = {}, {}
     for j in chosen:
-        name = frame.columns[j]
+        name, kind = frame.columns[j], roles.kinds.get(j)
         try:
-            if _is_index(frame, j):
-                raise Unusable("is the first and has no name, as a saved index does")
-            cells = without_codes(frame.iloc[:, j], codes[j])
-            read[name] = read_column(cells, kinds.get(j), f"{source}: column {name!r}")
+            if j == 0 and name == _UNNAMED and kind is None:
+                raise Unusable("is the first and has no name, as a saved index does", "--continuous or --categorical")
+            cells = without_codes(frame.iloc[:, j], roles.missing[j])
+            read[name] = read_column(cells, kind, f"{source}: column {name!r}", roles.not_missing[j])
         except Unusable as reason:
             set_aside[str(name)] = str(reason)
     return read, set_aside
 
 
-def _take_out_wild(index: pd.Index, read: dict[Any, Column], *, are_kept: bool) -> list[WildCell]:
-    """Empties the wild cells in `read`, unless they `are_kept`, and lists them."""
+def _far_cells(places: pd.Index, labels: pd.Index, read: dict[Any, Column], *, keeps_codes: bool) -> list[FarCell]:
+    """Lists the values that lie far out. Only a code among them is emptied in `read`."""
     numeric = [name for name, column in read.items() if not column.labels]
-    cells = []
-    for name, rows in zip(numeric, wild_cells([read[name].values for name in numeric]), strict=True):
-        if not rows.size or any(_marks(column.values, rows) for other, column in read.items() if other != name):
-            continue
-        values = read[name].values.copy()
-        for row in rows.tolist():
-            label = int(index[row]) if index.dtype.kind in "iu" else str(index[row])
-            cells.append(WildCell(str(name), row, place_of(index, row), label, float(values[row])))
-        if not are_kept:
-            values[rows] = np.nan
-            read[name] = read[name]._replace(values=values)
-    return cells
+    found = []
+    for name in numeric:
+        values = read[name].values
+        is_code = np.isin(values, [] if keeps_codes else codes_in(values))
+        if is_code.any():
+            found += [(name, row, values[row], True) for row in np.flatnonzero(is_code)]
+            read[name] = read[name]._replace(values=np.where(is_code, np.nan, values))
+    for name, rows in zip(numeric, far_cells([read[name].values for name in numeric]), strict=True):
+        found += [(name, row, read[name].values[row], False) for row in rows]
+    label = int if labels.dtype.kind in "iu" else str
+    return [
+        FarCell(str(name), int(row), place_of(places, int(row)), label(labels[row]), float(value), is_code)
+        for name, row, value, is_code in found
+    ]
 
 
-def _marks(values: np.ndarray, rows: np.ndarray) -> bool:
-    """Whether a rare label or flag picks out the rows. They are then its effect, and not mistakes."""
-    label = values[rows[0]]
-    if len(rows) < 5 or not 0 <= label < MAX_LEVELS - 1 or (values[rows] != label).any():
-        return False
-    return bool(len(rows) >= _EXPLAINED * (values == label).sum() and label <= pd.Series(values).nunique())
+def _take_out_copies(read: dict[Any, Column], stated: pd.Index) -> dict[str, str]:
+    """Deletes them from `read`, unless their kind was stated, and says why."""
+    copies = {copy: original for copy, original in copied_columns(read).items() if copy not in stated}
+    for copy in copies:
+        del read[copy]
+    keeper = "--continuous or --categorical"
+    return {str(k): str(Unusable(f"is a duplicate or an exact multiple of {v!r}", keeper)) for k, v in copies.items()}
 
 
-def _take_out_redundant(read: dict[Any, Column]) -> dict[str, str]:
-    """Deletes them from `read`, and says why."""
-    reasons = {
-        name: "is constant but for wild values"
-        for name, column in read.items()
-        if np.nanmin(column.values) == np.nanmax(column.values)
-    }
-    copies = _copies({name: column for name, column in read.items() if name not in reasons})
-    reasons |= {copy: f"is a duplicate or an exact multiple of {original!r}" for copy, original in copies.items()}
-    for name in reasons:
-        del read[name]
-    return {str(name): reason for name, reason in reasons.items()}
+def _traits(read: dict[Any, Column], subjects: np.ndarray) -> list[Any]:
+    """The columns that are constant within each subject."""
+    return [name for name, column in read.items() if pd.Series(column.values).groupby(subjects).nunique().max() == 1]
 
 
 def _with_kinds(read: dict[Any, Column], source: str) -> dict[Any, Column]:
@@ -272,35 +248,24 @@ def _is_commonest(codes: np.ndarray) -> np.ndarray:
     return (codes == (counts.idxmax() if len(counts) else 0)).astype(float)
 
 
-def _copies(read: dict[Any, Column]) -> dict[Any, Any]:
-    """Each column that repeats an earlier one, in other units or under other labels."""
-
-    def comparable(column: Column, rows: slice) -> pd.Series:
-        values = column.values[rows]
-        return pd.Series(
-            np.where(np.isnan(values), np.nan, pd.factorize(values)[0])
-            if column.labels
-            else values / np.nanmax(np.abs(column.values))
-        )
-
-    names, columns = list(read), list(read.values())
-    copies: dict[Any, Any] = {}
-    if len(columns) > 1:
-        few = slice(None, None, -(-len(columns[0].values) // 300))
-        # Where a few rows show no variation, they rule nothing out.
-        suspects = pd.concat([comparable(column, few) for column in columns], axis=1).corr().abs().fillna(1) > 0.999
-        for j, i in np.argwhere(np.tril(suspects, -1)):
-            a, b = (comparable(columns[k], slice(None)) for k in (i, j))
-            both = a.notna() & b.notna()
-            is_covered = both.sum() >= max(MIN_ROWS, 0.8 * b.count()) and min(a[both].std(), b[both].std()) > 0
-            if names[i] not in copies and is_covered and abs(a.corr(b)) > _EXACT:
-                copies.setdefault(names[j], names[i])
-    return copies
-
-
 def _standardize(values: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
-    """In float64, before the device's float32 can lose a small signal on a large offset."""
-    largest = np.nanmax(np.abs(values))
-    bounded = values / largest  # so that no square overflows
-    mean, scale = np.nanmean(bounded), np.nanstd(bounded)
-    return (bounded - mean) / scale, (mean * largest, scale * largest)
+    """In float64, before the device's float32 can lose a small signal on a large offset, or beside a far value."""
+    present = values[~np.isnan(values)]
+    present = 2 * (present / 2).clip(*reach_of(present / 2))  # halves, whose differences cannot overflow
+    largest = np.abs(present).max()  # in whose units no square overflows
+    centre, scale = centre_and_scale(present / largest)
+    with np.errstate(over="ignore"):
+        return ((values / largest - centre) / scale).clip(-_FARTHEST, _FARTHEST), (centre * largest, scale * largest)
+
+
+def _digest(read: dict[Any, Column], timeline: Timeline | None) -> str:
+    """To float32's precision, since parsers differ in a number's last bits."""
+    digest = hashlib.sha256()
+    for name, column in read.items():
+        least = np.nanmin(column.values) / 2
+        fractions, exponents = np.frexp(np.nan_to_num(np.append(column.values / 2 - least, least), nan=-1))
+        digest.update(repr((str(name), column.labels)).encode())
+        digest.update(fractions.astype("<f4").tobytes() + exponents.astype("<i2").tobytes())
+    if timeline is not None:
+        digest.update(np.array(timeline, "<i8").tobytes())
+    return digest.hexdigest()

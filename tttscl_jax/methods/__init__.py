@@ -3,12 +3,13 @@
 from tttscl_jax.methods import _adag as adag
 from tttscl_jax.methods import _broad as broad_avici
 from tttscl_jax.methods import _static as static_avici
+from tttscl_jax.methods._answer import inquire
 from tttscl_jax.methods._belief import believe
 from tttscl_jax.methods._clues import edge_probabilities
 from tttscl_jax.methods._data import Data, Given
-from tttscl_jax.methods._effects import Effects, Sample
-from tttscl_jax.methods._evidence import evidence_of
-from tttscl_jax.methods._experiments import with_regimes
+from tttscl_jax.methods._effects import Effects, Sample, sample_of
+from tttscl_jax.methods._evidence import views_of
+from tttscl_jax.methods._experiments import softened, with_regimes
 from tttscl_jax.methods._network import TrainedNetwork, train_and_predict
 from tttscl_jax.methods._parts import Broad, Parts
 from tttscl_jax.methods._pretraining import Pretraining, resolve_pretraining
@@ -17,7 +18,7 @@ from tttscl_jax.methods._second_opinion import consult, judged
 from tttscl_jax.methods._settings import BUILT_IN, GIVEN, PRESETS, SCRATCH, Settings, resolve, resolve_start
 from tttscl_jax.methods._synthesis import TrainingSet, make_source
 from tttscl_jax.methods._throughput import Workload, throughput, training_rate
-from tttscl_jax.methods._tttscl import Outcome, inquire, tttscl
+from tttscl_jax.methods._tttscl import Outcome, tttscl
 from tttscl_jax.methods._window import Timeline, at_any_lag, by_lag, humbled, lag_name, unrolled
 
 __all__ = [
@@ -45,7 +46,6 @@ __all__ = [
     "by_lag",
     "consult",
     "edge_probabilities",
-    "evidence_of",
     "inquire",
     "judged",
     "lag_name",
@@ -53,12 +53,15 @@ __all__ = [
     "resolve",
     "resolve_pretraining",
     "resolve_start",
+    "sample_of",
     "search",
+    "softened",
     "static_avici",
     "throughput",
     "train_and_predict",
     "training_rate",
     "tttscl",
     "unrolled",
+    "views_of",
     "with_regimes",
 ]

@@ -74,7 +74,8 @@ def read_and_adapt(
     with job.stage("prediction"):
         rng = host_rng(subkey(key, "comparison"))
         subsamples = [some_rows(rng) for _ in range(-(-_SUBSAMPLES // batch))]
-        tables = [read(problem.x[rows], rows) for rows in subsamples]
+        x = problem.within_reach()
+        tables = [read(x[rows], rows) for rows in subsamples]
         best = np.zeros(batch, int)
         replicas = [read(source.draw(mesh, rng, best).x, some_rows(rng)) for _ in range(-(-_REPLICAS // batch))]
         real, synthetic = outputs(parameters, tables), outputs(parameters, replicas)

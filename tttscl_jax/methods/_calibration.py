@@ -5,13 +5,14 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from tttscl_jax.methods._answer import inquire
 from tttscl_jax.methods._clues import LEVELS
 from tttscl_jax.methods._data import Data
+from tttscl_jax.methods._evidence import views_of
 from tttscl_jax.methods._gate import Case, fit_gate
 from tttscl_jax.methods._parts import Broad, Parts
 from tttscl_jax.methods._pretraining import Pretraining
 from tttscl_jax.methods._settings import Settings
-from tttscl_jax.methods._tttscl import inquire
 from tttscl_jax.methods._world_training import simulate_worlds
 from tttscl_jax.models import DIRECTION, FLAWED, HIDDEN
 from tttscl_jax.runtime import InputError, Job, host_rng, pad_to, run_together, subkey
@@ -71,7 +72,8 @@ def _case(job: Job, key: np.ndarray, broad: Broad, plan: Planner) -> Case | None
         data, settings, parts, kept = plan(x[:rows])
     except InputError:
         return None
-    consultation = inquire(job, subkey(key, "inquiry"), data, settings, parts._replace(broad=broad)).consultation
+    views, _ = views_of(rng, data)
+    consultation = inquire(job, subkey(key, "inquiry"), views[-1], settings, parts._replace(broad=broad)).consultation
     assert consultation is not None
     labels = labels[np.ix_(kept, kept)]
     return Case(consultation.clues, labels[..., DIRECTION], labels[..., HIDDEN], not labels[0, 0, FLAWED])

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tttscl_jax.runtime import pad_to
-from tttscl_jax.scoring import Problem, fill_gaps, make_problem
+from tttscl_jax.runtime import pad_to, take
+from tttscl_jax.scoring import Problem, fill_gaps, make_problem, within_reach
 
 ORDERED_KINDS = ("ordinal", "count", "censored")  # the others are "continuous" and "categorical"
 
@@ -28,10 +28,11 @@ class Data(NamedTuple):
     levels: tuple[int, ...]  # each variable's number of categories, or zero
     kinds: tuple[str, ...]
     intervened: np.ndarray | None = None  # [n, d]: the cells that an experimenter set
-    slips: int = 0  # the rows that had a wild value, other than a code
     contexts: tuple[int, ...] = ()  # the user's columns that nothing causes
     given: tuple[Given, ...] = ()  # the last columns
-    centred_over: float = 0.0  # if each subject's own level was taken out: over how many steps, on average
+    subjects: np.ndarray | None = None  # [n]: in several series, whose each row is
+    is_counted: bool = False  # whether the rows were spelled out from a table of counts
+    worth: float = 1.0  # what a row counts for
 
     @classmethod
     def continuous(cls, x: np.ndarray) -> "Data":
@@ -64,7 +65,12 @@ class Data(NamedTuple):
     def rows(self, which: Any) -> "Data":
         if isinstance(which, np.ndarray) and which.dtype == bool and which.all():
             return self
-        return self._replace(x=self.x[which], intervened=None if self.intervened is None else self.intervened[which])
+        x, intervened, subjects = take((self.x, self.intervened, self.subjects), which)
+        return self._replace(x=x, intervened=intervened, subjects=subjects)
+
+    def within_reach(self) -> np.ndarray:
+        """`x` for a fit by least squares, in which a value that lies far out alone would decide everything."""
+        return within_reach(self.x, np.equal(self.levels, 0))
 
     def beside(self, given: Sequence[Given], values: np.ndarray, levels: int = 0) -> "Data":
         """With further columns. A lag is of its source's kind, and any other has these `levels`."""
@@ -88,16 +94,21 @@ class Data(NamedTuple):
             given=(*self.given, *given),
         )
 
+    def filled(self, rng: np.random.Generator) -> "Data":
+        """With a random draw in each gap."""
+        is_gap = np.isnan(self.x)
+        return self._replace(x=np.where(is_gap, fill_gaps(rng, self.within_reach()), self.x)) if is_gap.any() else self
+
     def problem(self, rng: np.random.Generator, *, is_padded: bool = True) -> Problem:
-        is_observed = ~np.isnan(self.x)
         return make_problem(
-            self.x if is_observed.all() else fill_gaps(rng, self.x),
+            self.filled(rng).x,
             levels=self.levels,
             is_ordered=self.is_ordered,
             zeros=tuple(np.where(np.equal(self.kinds, "count"), -self.units[0] / self.units[1], np.nan).tolist()),
-            is_observed=is_observed,
+            is_observed=~np.isnan(self.x),
             is_set=self.intervened,
             contexts=self.contexts,
             given=len(self.given),
+            worth=self.worth,
             is_padded=is_padded,
         )

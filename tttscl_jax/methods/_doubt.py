@@ -80,14 +80,12 @@ def _doubts(evidence: Evidence, found: Findings, misfit: Misfit) -> dict[str, fl
         "fit": ramp(misfit.overall, 2.5, 6.5),
         # A wrong model, or a hidden factor, buys its fit with edges.
         "density": ramp((coldest - found.prior.constraints.required[own]).sum() / d, 2.0, 2.8),
-        "dependent_rows": 1.0 if evidence.is_filtered else ramp(evidence.inflation, 1, 2),
-        # Where there are many slips, there are smaller ones that did not stand out.
-        "outliers": leaks * ramp(data.slips, 1, 8),
+        "dependent_rows": 1.0 if evidence.is_innovations else ramp(evidence.inflation, 1, 2),
         "coarse_values": leaks * ramp(float(np.mean(data.is_ordered[:d])), 0, 0.4),
         # The evidence rests on approximations for many rows.
         "few_rows": ramp(n, 2 * d + 20, d + 10),
         # A subject's mean holds some of its future, which leaks into the lags (Nickell, 1981).
-        "short_series": ramp(n / data.centred_over**2, 2, 20) if data.centred_over else 0.0,
+        "short_series": ramp(n / evidence.subject_steps**2, 2, 20) if evidence.subject_steps else 0.0,
         # A system that outruns its steps is seen as sums of its states, which no DAG need describe (Gong et al., 2017).
         "long_steps": ramp(same_step_share(data, found.posterior.rungs[0]), 0.5, 0.7),
     }

@@ -10,9 +10,11 @@ from jaxtyping import Bool, Float
 
 from tttscl_jax.graphs import Draws, by_variable, causal_orders, reached
 from tttscl_jax.methods._data import Data
+from tttscl_jax.methods._subjects import pooled, traits_of
 from tttscl_jax.runtime import host_key, host_rng, make_mesh, pad_to, platform, run_each, subkey, take
 from tttscl_jax.scoring import (
     MAX_LEVELS,
+    MOST_ROWS,
     Additive,
     Mechanism,
     Question,
@@ -21,6 +23,7 @@ from tttscl_jax.scoring import (
     Route,
     Uncertain,
     draw_mechanisms,
+    sample_rows,
     slope_biases,
     what_if,
 )
@@ -39,13 +42,23 @@ class Sample(NamedTuple):
 
     data: Data
     inflation: float  # how far their dependence overstates the evidence
+    traits: tuple[int, ...] = ()  # the columns that are constant within each subject
+    between_subjects: float = 1.0  # how much less sure a trait's effect is than the rows make it seem
+
+
+def sample_of(data: Data, inflation: float) -> Sample:
+    subjects = pooled(data)
+    rows = subjects.typical.rows(sample_rows(len(data.x), MOST_ROWS))
+    return Sample(rows, inflation, tuple(traits_of(data)), 1 / subjects.kept)
 
 
 class Effects:
     """Answers questions about one table. Each family is fitted when a question first needs it."""
 
     def __init__(self, sample: Sample, draws: Draws, score: RegressionScore, seed: int) -> None:
-        self._data, self._inflation = sample
+        self._data = sample.data._replace(x=sample.data.within_reach())
+        self._inflation = sample.inflation
+        self._widening = dict.fromkeys(sample.traits, sample.between_subjects)
         self._draws = draws
         self._key = host_key(seed)
         # One process alone may ask.
@@ -111,6 +124,9 @@ class Effects:
         for (first, start), found in zip(calls, run_each(self._mesh, run, calls), strict=True):
             drawn = active[start : start + batch]
             means[drawn, first : first + 2] = found[: len(drawn)]
+        if cause in self._widening:
+            changes = means[active] - means[active, :1]
+            means[active] += (self._widening[cause] - 1) * (changes - changes.mean(0))
         return means
 
     @functools.cached_property

@@ -1,77 +1,103 @@
-"""From the user's table to the rows that the search reads, with the checks that come before it."""
+"""From the user's table to the views of it that are searched, with the checks that come before the search."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from tttscl_jax.checks import (
+    Dependence,
     Verdict,
     check_exact,
     check_rows,
+    copies_of_rows,
     dependence_of,
     exact_relations,
     innovations,
-    repeated_rows,
+    noiseless_series,
     row_hashes,
     unexplained,
 )
 from tttscl_jax.methods._data import Data
+from tttscl_jax.methods._subjects import pooled
 
 _FEW_INCOMPLETE = 0.05  # up to this share of the rows, leaving them out loses little and is several times quicker
 _JITTER = 0.005  # standard deviations: five times what float32 can tell apart
+_LEAST_SHARE = 0.2  # of the answer, that a view keeps however little its rows are worth
 
 
 class Evidence(NamedTuple):
-    data: Data  # independent rows, as far as they can be made so
+    """One view of the table."""
+
+    data: Data
     labels: dict[int, np.ndarray]  # for each variable that was recoded, the user's code of each of ours
-    is_filtered: bool  # whether they hold what is new in each of the user's rows
-    inflation: float  # how much dependence between rows still overstates the evidence
-    checks: dict[str, Verdict]
-    raw_inflation: float = 1.0  # and how much it does in the user's own rows, with their repeats
+    inflation: float  # how much dependence between rows overstates the evidence
+    share: float = 1.0  # of the answer
+    is_innovations: bool = False  # whether the rows hold what is new in each of the user's
+    subject_steps: float = 0.0  # if subjects have levels of their own: how many steps each has, on average
 
 
-def evidence_of(rng: np.random.Generator, data: Data, *, keeps_layout: bool = False) -> Evidence:
-    """With `keeps_layout`, the rows and the codes stay as they are, but for repeats: a user's score may need them."""
-    is_categorical = np.array(data.levels) > 0
-    flags = np.zeros((len(data.x), 0)) if data.intervened is None else data.intervened[:, data.intervened.any(0)]
+def views_of(
+    rng: np.random.Generator, data: Data, *, keeps_layout: bool = False
+) -> tuple[list[Evidence], dict[str, Verdict]]:
+    """The table as it is and, if its rows drift, what is new in each; and the checks.
+
+    With `keeps_layout`, the rows and the codes stay as they are: a user's score may need them.
+    """
+    subjects = pooled(data)
+    data = subjects.searched
+    x = data.within_reach()
+    is_categorical = np.array(data.levels[: data.own]) > 0
+    flags = np.zeros((len(x), 0)) if data.intervened is None else data.intervened[:, data.intervened.any(0)]
+    groups = [j for j in (*data.contexts, *data.having("regime")) if data.levels[j]]
+    regimes = row_hashes(np.c_[flags, x[:, groups]])
     past = data.having("lag", "trend", "season")
-    # In a series, a row that comes again is another step.
-    is_repeat = repeated_rows(np.c_[data.x, flags] if flags.size else data.x) & (not past)
-    data = data.rows(~is_repeat)
-    groups = [j for j in (*data.contexts, *data.having("regime")) if is_categorical[j]]
-    regimes = row_hashes(np.c_[flags[~is_repeat], data.x[:, groups]])
-    relations = exact_relations(data.x, data.units, np.flatnonzero(~is_categorical[: data.own]))
 
-    tested = unexplained(data.x[:, : data.own], data.x[:, past]) if past else data.x[:, : data.own].copy()
+    # In a series, a row that comes again is another step. Counted rows have no order, and repeat as they should.
+    repeats, worth = (0, 1.0) if past or data.is_counted else copies_of_rows(np.c_[data.x, flags])
+    data = data._replace(worth=worth)
+    relations = exact_relations(data.x, data.units, np.flatnonzero(np.less_equal(data.levels[: data.own], 2)))
+    tested = unexplained(x[:, : data.own], x[:, past]) if past else x[:, : data.own].copy()
+    noiseless = [j for j in noiseless_series(x[:, : data.own], tested) if j not in data.contexts] if past else []
     tested[:, list(data.contexts)] = 0  # nothing is claimed of how they come about
-    is_categorical = is_categorical[: data.own]
-    dependence = remaining = dependence_of(tested, is_categorical & (not past), regimes)
-    drifting = np.setdiff1d(np.flatnonzero(~is_categorical), [*dependence.keys, *data.contexts]).astype(int)
-    is_filtered = dependence.is_drifting and not keeps_layout and not past
-    if is_filtered:
-        kinds = tuple("continuous" if j in drifting else kind for j, kind in enumerate(data.kinds))
-        data = data._replace(x=innovations(data.x, drifting), kinds=kinds).rows(slice(1, None))
-        remaining = dependence_of(data.x[:, : data.own], is_categorical, regimes[1:])
+    dependence = dependence_of(tested * (not data.is_counted), is_categorical & (not past), regimes)
+
+    inflation = max(dependence.inflation, 1 / worth)
+    views = [Evidence(data, {}, inflation, subject_steps=subjects.steps)]
+    if dependence.is_drifting and not keeps_layout and not past:
+        views = _beside_innovations(views[0], dependence, regimes)
     checks = {
         "independent_rows": check_rows(
-            data.names, int(is_repeat.sum()), dependence, is_filtered=is_filtered, has_lags=bool(past)
+            data.names, repeats, dependence, inflation, has_innovations=len(views) > 1, has_lags=bool(past)
         ),
-        "exact_relations": check_exact(data.names, relations),
+        "exact_relations": check_exact(data.names, relations, noiseless),
     }
-    raw_inflation = float(dependence.inflation / (1 - is_repeat.mean()))
-    if keeps_layout:
-        return Evidence(data, {}, is_filtered, remaining.inflation, checks, raw_inflation)
+    return views if keeps_layout else [_prepared(rng, view, relations) for view in views], checks
 
+
+def _beside_innovations(table: Evidence, dependence: Dependence, regimes: np.ndarray) -> list[Evidence]:
+    """The two views share the answer by how many independent rows each is worth."""
+    data = table.data
+    is_categorical = np.array(data.levels[: data.own]) > 0
+    drifting = np.setdiff1d(np.flatnonzero(~is_categorical), [*dependence.keys, *data.contexts]).astype(int)
+    kinds = tuple("continuous" if j in drifting else kind for j, kind in enumerate(data.kinds))
+    new = data._replace(x=innovations(data.within_reach(), drifting), kinds=kinds).rows(slice(1, None))
+    inflation = dependence_of(new.x[:, : data.own], is_categorical, regimes[1:]).inflation
+    share = float(np.clip(inflation / (inflation + table.inflation), _LEAST_SHARE, 1 - _LEAST_SHARE))
+    return [table._replace(share=share), Evidence(new, {}, inflation, 1 - share, is_innovations=True)]
+
+
+def _prepared(rng: np.random.Generator, view: Evidence, relations: list[list[int]]) -> Evidence:
+    """So that the search depends neither on the order of the rows nor on the names of the labels."""
+    data = view.data
     is_complete = ~np.isnan(data.x).any(1)
     if is_complete.mean() >= 1 - _FEW_INCOMPLETE:
         data = data.rows(is_complete)
     data, labels = _by_frequency(data)
-    # Sorted by content and then shuffled, the rows do not depend on the order that they came in.
     data = data.rows(np.argsort(row_hashes(data.x), kind="stable")[rng.permutation(len(data.x))])
     # At float32's floor, the member with the least spread would win. With noise on each, they compete fairly.
-    for j in {j for members in relations for j in members if not data.is_ordered[j]}:
+    for j in {j for members in relations for j in members if data.kinds[j] == "continuous"}:
         data.x[:, j] += _JITTER * rng.normal(size=len(data.x))
-    return Evidence(data, labels, is_filtered, remaining.inflation, checks, raw_inflation)
+    return view._replace(data=data, labels=labels)
 
 
 def _by_frequency(data: Data) -> tuple[Data, dict[int, np.ndarray]]:

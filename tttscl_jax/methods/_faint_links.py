@@ -22,7 +22,7 @@ _FAINT = 0.005  # nats per row. A stronger link was for the sample to find
 def with_faint_links(data: Data, found: Findings, probabilities: Float[np.ndarray, "d d"]) -> Float[np.ndarray, "d d"]:
     if data.intervened is not None or data.having("hidden") or not isinstance(found.scorer, RegressionScorer):
         return probabilities
-    covariance, n = _covariance(data.x)
+    covariance, n = _covariance(data.within_reach())
     graph = found.posterior.best.copy()
     is_straight = found.scorer.is_straight(graph)
     is_open = found.prior.constraints.allowed & is_straight & is_straight[:, None]

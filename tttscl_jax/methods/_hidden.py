@@ -11,11 +11,12 @@ from tttscl_jax.graphs import Draws, greedy_dag
 from tttscl_jax.methods._data import Data, Given
 from tttscl_jax.methods._search import Findings, built_in_score
 from tttscl_jax.methods._settings import Settings
-from tttscl_jax.runtime import Job, host_rng, pad_to
+from tttscl_jax.runtime import Job, host_rng, pad_to, subkey
 from tttscl_jax.scoring import MOST_ROWS, SAMPLE_ROWS, Model, RegressionScorer
 from tttscl_jax.search import Budget, Mixed, Suspects, mixed_search
 
-_LEAST_ROWS = 50  # with no gap and no intervention
+_LEAST_ROWS = 50  # with no intervention
+_MOST_GAPS = 0.6  # of a column that may have a hidden cause
 _MOST_GROUPS = 8  # that the fitted model holds
 
 
@@ -53,18 +54,26 @@ def seek_hidden(
     job: Job, key: np.ndarray, data: Data, found: Findings, settings: Settings, inflation: float, misfit: float
 ) -> Mixed | None:
     """None if too few rows can speak. `misfit` is the chance that the model is wrong."""
-    is_whole = ~np.isnan(data.x).any(1)
     if data.intervened is not None:
-        is_whole &= ~data.intervened[:, ~data.intervened.all(0)].any(1)
+        data = data.rows(~data.intervened[:, ~data.intervened.all(0)].any(1))
+    known = (~np.isnan(data.x[:, : data.own])).sum(0) / max(len(data.x), 1)
     # One normal noise does not describe three categories.
-    may_share = found.problem.is_child[: data.own] & (np.array(data.levels[: data.own]) <= 2)
-    if is_whole.sum() < _LEAST_ROWS or may_share.sum() < 2:
+    may_share = (
+        found.problem.is_child[: data.own] & np.less_equal(data.levels[: data.own], 2) & (known > 1 - _MOST_GAPS)
+    )
+    if may_share.sum() < 2:
         return None
-    scorer = _scorer(job, key, data.rows(is_whole), settings)
-    budget = Budget(settings.chains, settings.sweeps, 0, settings.temperature * inflation)
-    # Ties, and a wrong model, distort a noise just as a hidden cause does.
+    if len(data.x) < _LEAST_ROWS:
+        job.warn(f"Hidden causes were not sought, since that takes {_LEAST_ROWS} rows with no intervention.")
+        return None
+    # Draws in the gaps keep the covariances, which is all that these chains read. They add noise, and no evidence.
+    together = np.sort(known[may_share])[:2].prod()
+    scorer = _scorer(job, key, data.rows(slice(MOST_ROWS)).filled(host_rng(subkey(key, "gaps"))), settings)
+    heat = settings.temperature * inflation * (1 / together + 1 - together)
+    budget = Budget(settings.chains, settings.sweeps, 0, float(heat))
+    # Ties, filled gaps and a wrong model distort a noise just as a hidden cause does.
     is_smooth = np.equal(data.kinds[: data.own], "continuous") & (settings.noise != "gaussian")
-    suspects = Suspects(may_share, is_smooth * (1 - misfit))
+    suspects = Suspects(may_share, is_smooth * (1 - misfit) * np.maximum(1 - 4 * (1 - known), 0))
     return mixed_search(job, key, scorer, found.prior, found.posterior, suspects, budget)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tttscl_jax.graphs import Constraints, ancestry
 from tttscl_jax.methods._data import Data
+from tttscl_jax.methods._subjects import traits_of
 from tttscl_jax.models import Blueprint
 from tttscl_jax.runtime import Opaque, pad_to
 
@@ -51,6 +52,8 @@ def beliefs_about(data: Data, parts: Parts) -> tuple[Constraints, np.ndarray]:
             log_odds[i] = log_odds[given.source]
             log_odds[i, given.source] = _LIKELY * (given.lag == 1)
     allowed[:, list(data.contexts)] = False
+    if data.subjects is not None:  # the BIC charges a trait for every row, but its evidence is one row per subject
+        log_odds[traits_of(data), :own] += np.log(len(data.x) / len(np.unique(data.subjects))) / 2
     if data.having("lag") and required.any():
         required = _at_likeliest_lags(data, required)
         allowed &= ~ancestry(required).T
@@ -59,7 +62,8 @@ def beliefs_about(data: Data, parts: Parts) -> tuple[Constraints, np.ndarray]:
 
 def _at_likeliest_lags(data: Data, required: np.ndarray) -> np.ndarray:
     """A required edge acts at some lag. It is placed at the one that adds most to the effect's own past."""
-    x = np.nan_to_num(data.x - np.nanmean(data.x, 0))
+    x = data.within_reach()
+    x = np.nan_to_num(x - np.nanmean(x, 0))
     placed = np.zeros_like(required)
 
     def copies(j: int) -> list[int]:

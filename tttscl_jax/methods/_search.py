@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tttscl_jax.checks import listed
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._parts import Parts, beliefs_about
@@ -65,7 +66,21 @@ def search(job: Job, key: np.ndarray, data: Data, settings: Settings, parts: Par
             "The chains disagree (R-hat {r_hat:.2f}; an edge's frequency differs by up to {edge_disagreement:.2f}), "
             "so the probabilities may change from run to run. Raise sweeps or chains.".format(**posterior.diagnostics)
         )
+    _warn_if_crowded(job, data, posterior, prior)
     return Findings(data, problem, scorer, prior, seed, posterior, corpus)
+
+
+def _warn_if_crowded(job: Job, data: Data, posterior: Posterior, prior: GraphPrior) -> None:
+    candidates = posterior.diagnostics.get("candidates", prior.max_parents)
+    room = min(candidates, prior.max_parents)
+    is_full = (posterior.best.sum(0) >= room) & (prior.constraints.allowed.sum(0) > room)
+    if is_full.any():
+        names = listed([repr(data.names[j]) for j in np.flatnonzero(is_full)])
+        limit = "--candidates" if candidates < prior.max_parents else "--max_parents, and by one per 4 rows"
+        job.warn(
+            f"The best graph gives {names} {room} parent(s), which is the cap set by {limit}. "
+            "Further causes may be missed, reversed or taken for hidden ones."
+        )
 
 
 def built_in_score(settings: Settings) -> RegressionScore:

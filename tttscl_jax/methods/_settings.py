@@ -21,7 +21,7 @@ class Settings(Validated):
 
     mechanism: str = setting("adaptive", "How a variable may depend on its parents.", choices=MECHANISMS)
     noise: str = setting("adaptive", "What its noise may be like.", choices=NOISES)
-    max_parents: int = setting(8, "The most parents that a variable may have, up to one per 4 rows.", low=1, high=12)
+    max_parents: int = setting(16, "The most parents that a variable may have, up to one per 4 rows.", low=1, high=16)
     penalize: bool = setting(True, "Subtract the complexity penalty from the log-likelihood.")
     edge_penalty: float = setting(2.0, "Lambda: a further cost per edge, in nats.", low=0, high=1e6)
 
@@ -30,7 +30,7 @@ class Settings(Validated):
 
     seed_graph: str = setting("pc", "Where the chains start.", choices=(*SEED_GRAPHS, GIVEN))
     kernel: str = setting("order", "Tempered moves over orders, or the paper's edge moves.", choices=("order", "edge"))
-    candidates: int = setting(10, "Possible parents per variable, under the order kernel.", low=1, high=16)
+    candidates: int = setting(10, "Possible parents per variable at first, under the order kernel.", low=1, high=16)
     chains: int = setting(256, "Parallel chains, counting each temperature's.", low=1, high=2**20)
     sweeps: int = setting(100, "The search's budget, in moves per variable for each chain.", low=1, high=10**8)
     temperature: float = setting(1.0, "Divides the score of the coldest chains.", low=1e-3, high=1e6)
@@ -69,6 +69,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "mechanism": "nonlinear",
         "noise": "gaussian",
+        "max_parents": 8,
         "edge_penalty": 1.0,
         "hidden_causes": False,
         "seed_graph": "notears",

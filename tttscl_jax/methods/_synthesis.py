@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from tttscl_jax.methods._reading import Tables
 from tttscl_jax.models import SURVEY_ROWS
-from tttscl_jax.runtime import device_key, host_rng, program, sharded_map
+from tttscl_jax.runtime import device_key, host_key, host_rng, program, sharded_map
 from tttscl_jax.scoring import Models, Problem, Scorer, with_normal_noise
 from tttscl_jax.search import Corpus
 from tttscl_jax.simulation import standardize
@@ -44,6 +44,7 @@ class Source(NamedTuple):
     rows: int  # the problem's, which a step has no time to count
     corpus: Corpus
     models: Models
+    x: np.ndarray  # and its values, as they were fitted
     fixed_keys: np.ndarray | None  # the paper's synthesis: each graph has one data set, always the same
     has_interventions: bool
     length: int = SURVEY_ROWS  # of each table
@@ -57,7 +58,7 @@ class Source(NamedTuple):
         if self.has_interventions or is_given.any():
             rows = np.stack([host_rng(key[0]).integers(self.rows, size=self.length) for key in keys])
             is_set = problem.is_set[rows] if self.has_interventions else None
-            set_to = np.where(problem.is_set[rows] | is_given, problem.x[rows], np.float32("nan"))
+            set_to = np.where(problem.is_set[rows] | is_given, self.x[rows], np.float32("nan"))
         blurred = (problem.levels == 0) & (is_blurred and self.fixed_keys is None)
         x = _sample(mesh, self.length, self.models.chosen(graphs), keys, set_to, blurred)
         return Tables(x, is_set, problem.levels, self.rows, problem.own)
@@ -77,20 +78,17 @@ class Source(NamedTuple):
 
 def make_source(key: np.ndarray, problem: Problem, scorer: Scorer, corpus: Corpus, synthesis: str) -> Source:
     models = scorer.fit(corpus.graphs)
-    has_interventions = bool(problem.is_set.any())
-    if synthesis == "fitted":
-        return Source(problem, problem.rows, corpus, models, None, has_interventions)
-    if scorer.is_sketched:  # a user's score has its own noise
-        models = dataclasses.replace(models, mechanisms=with_normal_noise(models.mechanisms))
-    return Source(
-        problem, problem.rows, corpus, models, random_keys(host_rng(key), len(corpus.graphs)), has_interventions
-    )
+    keys = None
+    if synthesis == "paper":
+        keys = random_keys(host_rng(key), len(corpus.graphs))
+        if scorer.is_sketched:  # a user's score has its own noise
+            models = dataclasses.replace(models, mechanisms=with_normal_noise(models.mechanisms))
+    return Source(problem, problem.rows, corpus, models, problem.within_reach(), keys, bool(problem.is_set.any()))
 
 
 def source_of(problem: Problem, scorer: Scorer, dag: np.ndarray) -> Source:
     """Of one graph, with its fitted noise."""
-    corpus = Corpus(dag[None], np.ones(1))
-    return Source(problem, problem.rows, corpus, scorer.fit(corpus.graphs), None, bool(problem.is_set.any()))
+    return make_source(host_key(0), problem, scorer, Corpus(dag[None], np.ones(1)), "fitted")
 
 
 def random_keys(rng: np.random.Generator, count: int) -> np.ndarray:

@@ -1,32 +1,31 @@
 """TTT-SCL: Problem -> Score -> Posterior -> Learner."""
 
-import functools
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tttscl_jax.checks import Verdict, listed
 from tttscl_jax.graphs import Constraints, Draws, ForbiddenPaths, Limits, decode_dag, greedy_dag
+from tttscl_jax.methods._answer import answer, together
 from tttscl_jax.methods._belief import believe
 from tttscl_jax.methods._budget import check_memory
 from tttscl_jax.methods._data import Data
 from tttscl_jax.methods._doubt import Belief
-from tttscl_jax.methods._effects import Sample
-from tttscl_jax.methods._evidence import Evidence, evidence_of
+from tttscl_jax.methods._effects import Sample, sample_of
+from tttscl_jax.methods._evidence import Evidence, views_of
 from tttscl_jax.methods._experiments import softened
-from tttscl_jax.methods._forbidden_paths import believe_without_paths, conditioned
+from tttscl_jax.methods._forbidden_paths import conditioned
 from tttscl_jax.methods._hidden import Hidden, with_causes, with_hidden
-from tttscl_jax.methods._network import TrainedNetwork, train_and_predict
+from tttscl_jax.methods._network import TrainedNetwork
 from tttscl_jax.methods._parts import Parts
 from tttscl_jax.methods._plan import ROWS, announce_cost, plan_for_table
 from tttscl_jax.methods._search import built_in_score
-from tttscl_jax.methods._second_opinion import Consultation, consult, judged
 from tttscl_jax.methods._settings import Settings
-from tttscl_jax.methods._synthesis import Source, TrainingSet, make_source, source_of
+from tttscl_jax.methods._synthesis import Source, TrainingSet, source_of
 from tttscl_jax.methods._window import by_lag
-from tttscl_jax.runtime import Job, host_key, host_rng, pad_to, subkey, take
-from tttscl_jax.scoring import MOST_ROWS, SIM, Influence, RegressionScorer, influence_of, sample_rows, standard_width
-from tttscl_jax.search import distinct
+from tttscl_jax.runtime import Job, host_key, host_rng, subkey, take
+from tttscl_jax.scoring import SIM, Influence, RegressionScorer, influence_of, standard_width
 
 _SYNTHETIC_TABLES = 2  # of the DAG, for the report's histograms
 
@@ -58,71 +57,43 @@ class Outcome(NamedTuple):
     training_set: TrainingSet | None
 
 
-class Inquiry(NamedTuple):
-    """What the search and the network found, before one is weighed against the other."""
-
-    evidence: Evidence
-    belief: Belief
-    source: Source | None
-    consultation: Consultation | None  # of a pre-trained network
-
-
-def inquire(
-    job: Job, key: np.ndarray, data: Data, settings: Settings, parts: Parts, *, needs_source: bool = False
-) -> Inquiry:
-    with job.stage("checks"):
-        evidence = evidence_of(host_rng(subkey(key, "rows")), data, keeps_layout=parts.score is not None)
-    _warn_of(job, evidence.checks)
-    search = functools.partial(believe, job, subkey(key, "search"), evidence, settings)
-    belief = believe_without_paths(job, data, parts, search)
-    _warn_of_belief(job, data, belief)
-    if not (settings.network or needs_source):
-        return Inquiry(evidence, belief, None, None)
-    with job.stage("synthesis"):
-        source = _source(job, subkey(key, "synthesis"), belief, settings)
-    broad = parts.broad if settings.network else None
-    return Inquiry(evidence, belief, source, broad and consult(job, key, settings, belief, source, broad))
-
-
 def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_training_set: bool = False) -> Outcome:
     check_memory(job.mesh, settings, data)
     if settings.network and parts.module is None and parts.broad is None:
         announce_cost(job, *plan_for_table(job.mesh, settings, data, standard_width(data.own)))
     key = host_key(settings.seed)
-    evidence, belief, source, consultation = inquire(job, key, data, settings, parts, needs_source=keep_training_set)
-    data = softened(data, belief.soft) if belief.soft.any() else data
+    with job.stage("checks"):
+        views, checks = views_of(host_rng(subkey(key, "rows")), data, keeps_layout=parts.score is not None)
+    _warn_of(job, checks)
+    answers = []
+    for view in views:
+        with job.again("innovations") if view.is_innovations else contextlib.nullcontext():
+            answers.append(answer(job, key, view, settings, parts, needs_source=keep_training_set))
+    evidence, belief, source, network, stages, draws, sought = together(host_rng(subkey(key, "views")), answers)
+    _warn_of_belief(job, data, belief)
+
+    data = softened(data, belief.soft)
     found = belief.found
-    hidden = belief.hidden or Hidden.none(data.own)
+    hidden = sought or Hidden.none(data.own)
     d = len(data.names)
     limits = _limits(data, belief, parts)
     # Score-based discovery is the special case that stops at the best graph.
-    stages = {"seed": found.seed[:d, :d], "best": found.posterior.best[:d, :d], "ensemble": belief.ensemble}
-
-    network = training_set = None
+    stages = {"seed": found.seed[:d, :d], "best": found.posterior.best[:d, :d], **stages}
+    training_set = None
     if source and keep_training_set:
         with job.stage("synthesis"):
             training_set = _training_set(job, subkey(key, "training set"), source, evidence, settings)
-    if consultation and parts.broad:
-        gate = parts.broad.gates["adapted" if settings.train_steps else "compared"]
-        stages["network"], shared, trust = judged(gate, belief, consultation.clues)
-        hidden = hidden.revised(shared) if belief.hidden else hidden
-        network = consultation.network._replace(description=consultation.network.description | {"trust": trust})
-    elif source and settings.network:
-        read = softened(evidence.data, belief.soft)
-        misfit = belief.doubts["fit"]
-        answer, network = train_and_predict(job, key, settings, read, source, belief.ensemble, parts.module, misfit)
-        stages["network"] = limits.constraints.impose(answer)
-    draws = belief.draws
     if parts.forbidden_paths:
         stages["best"] = limits.paths.cut(stages["best"], belief.ensemble + limits.constraints.required)
+        searched = draws
         for stage in list(stages)[2:]:
-            stages[stage], draws = conditioned(host_rng(subkey(key, "paths")), stages[stage], belief.draws, limits)
+            stages[stage], draws = conditioned(host_rng(subkey(key, "paths")), stages[stage], searched, limits)
 
     reach = np.r_[hidden.factors, hidden.groups]
     if len(reach):
         job.warn(hidden.warning(data.names))
     dag = _dag([*stages.values()][-1], limits)
-    sample = Sample(data.rows(sample_rows(len(data.x), MOST_ROWS)), evidence.raw_inflation)
+    sample = sample_of(data, views[0].inflation)
     with job.stage("model"):
         model = _fit_model(job, subkey(key, "model"), sample.data, dag, reach, settings)
     return Outcome(
@@ -131,32 +102,16 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
         draws=draws,
         limits=limits,
         sample=sample,
-        hidden=None if belief.hidden is None else hidden.probabilities,
+        hidden=None if sought is None else sought.probabilities,
         soft=belief.soft,
         diagnostics=found.posterior.diagnostics,
-        checks=evidence.checks | {"fit": belief.fit},
+        checks=checks | {"fit": belief.fit},
         doubts=belief.doubts,
         stability=_stability(job, subkey(key, "bootstrap"), evidence, settings, parts) if settings.bootstrap else None,
         model=model,
         network=network,
         training_set=training_set,
     )
-
-
-def _source(job: Job, key: np.ndarray, belief: Belief, settings: Settings) -> Source:
-    """Where small groups probably share hidden causes, every graph gets those in place of the edges they explain."""
-    found = belief.found
-    groups = (belief.hidden or Hidden.none(found.problem.own)).groups
-    if not len(groups):
-        return make_source(key, found.problem, found.scorer, found.corpus, settings.synthesis)
-    d = len(belief.ensemble)
-    is_kept = np.ones(found.posterior.best.shape, bool)
-    is_kept[:d, :d] = belief.ensemble + belief.ensemble.T > 0.5
-    is_kept |= ~pad_to(groups.T @ groups, *is_kept.shape)
-    problem = with_hidden(job, key, found.data, found.posterior.best & is_kept, groups, settings).problem(host_rng(key))
-    graphs = np.stack([with_causes(graph & is_kept, groups, found.prior.max_parents) for graph in found.corpus.graphs])
-    scorer = RegressionScorer(job.mesh, problem, built_in_score(settings))
-    return make_source(key, problem, scorer, distinct(graphs, len(graphs), found.corpus.weights), settings.synthesis)
 
 
 def _warn_of_belief(job: Job, data: Data, belief: Belief) -> None:

@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.special
 
 from tttscl_jax.methods._data import Data, Given
 from tttscl_jax.methods._seasons import calendar_of
+from tttscl_jax.methods._subjects import pooled
 from tttscl_jax.runtime import InputError
 
 _LEAST_ROWS = 10
 _MOST_COLUMNS = 1500
 _MOST_CELLS = 1 << 30
-_LEVELS_BY_CHANCE = 1e-3
 
 
 class Timeline(NamedTuple):
@@ -29,6 +28,10 @@ def unrolled(data: Data, timeline: Timeline, lags: int) -> tuple[Data, np.ndarra
     """The rows in time order, less each series' first ones, which have no past; and which rows those were."""
     d = data.x.shape[1]
     sources = [j for j in range(d) if j not in data.contexts]
+    if not sources:
+        raise InputError(
+            "Every column is a context, or constant within each subject, so none has a past. Leave out lags."
+        )
     _require_room(len(data.x), d + lags * len(sources), lags)
     order = np.lexsort([timeline.steps, timeline.series])
     series, steps = timeline.series[order], timeline.steps[order]
@@ -47,18 +50,13 @@ def unrolled(data: Data, timeline: Timeline, lags: int) -> tuple[Data, np.ndarra
             "needed. Lower lags."
         )
 
-    def past_of(x: np.ndarray) -> np.ndarray:
-        return np.where(is_known[rows, :, None], x[earlier[rows]], np.float32("nan"))
-
-    numeric = [j for j in sources if not data.levels[j]]
-    data = _within_subjects(data, series, rows, past_of(data.x[:, numeric]), numeric)
-    past = past_of(data.x[:, sources])
-    window = data.rows(rows)
+    past = np.where(is_known[rows, :, None], data.x[:, sources][earlier[rows]], np.float32("nan"))
+    window = data._replace(subjects=series if series.any() else None).rows(rows)
     copies = [Given(lag_name(data.names[j], k), "lag", j, k) for k in range(1, lags + 1) for j in sources]
     if clash := {copy.name for copy in copies} & set(data.names):
         raise InputError(f"A column is named {min(clash)!r}, as a lagged copy would be. Rename it.")
     window = window.beside(copies, past.reshape(len(rows), -1))
-    return _with_calendar(window, steps[rows], past, sources), order[rows]
+    return _with_calendar(window, steps[rows], sources), order[rows]
 
 
 def at_any_lag(data: Data, probabilities: np.ndarray, draws: np.ndarray | None = None) -> np.ndarray:
@@ -112,41 +110,9 @@ def _require_room(rows: int, columns: int, lags: int) -> None:
         )
 
 
-def _within_subjects(data: Data, series: np.ndarray, rows: np.ndarray, past: np.ndarray, numeric: list[int]) -> Data:
-    """Takes out each subject's own level, if the levels differ by more than the past explains.
-
-    Otherwise, two variables that are both high in some subjects would seem to act on each other.
-    """
-    subjects = len(np.unique(series[rows]))
-    if subjects < 2 or not numeric or len(rows) <= 2 * subjects:
-        return data
-    design = np.c_[np.ones(len(rows)), np.nan_to_num(past.reshape(len(rows), -1))]
-    present = np.nan_to_num(data.x[rows][:, numeric])
-    members = series[rows]
-
-    def centred(values: np.ndarray) -> np.ndarray:
-        return values - pd.DataFrame(values).groupby(members).transform("mean").to_numpy()
-
-    def squares(y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return ((y - x @ np.linalg.lstsq(x, y)[0]) ** 2).sum(0) + 1e-9
-
-    pooled, within = squares(present, design), squares(centred(present), centred(design))
-    freedom = max(len(rows) - subjects - design.shape[1], 1)
-    ratio = (pooled - within) / (subjects - 1) / (within / freedom)
-    # Beside lags, subjects' means fit better than chance even where there are none (Nickell, 1981).
-    differs = scipy.special.fdtrc(subjects - 1, freedom, ratio / 1.5) < _LEVELS_BY_CHANCE / len(numeric)
-    if not differs.any():
-        return data
-    x = data.x.copy()
-    x[:, numeric] -= (
-        pd.DataFrame(x[:, numeric]).groupby(series).transform("mean") - np.nanmean(x[:, numeric], 0)
-    ).values
-    kinds = tuple("continuous" if j in numeric else kind for j, kind in enumerate(data.kinds))
-    return data._replace(x=x, kinds=kinds, centred_over=len(series) / (series.max() + 1))
-
-
-def _with_calendar(window: Data, steps: np.ndarray, past: np.ndarray, sources: list[int]) -> Data:
-    calendar = calendar_of(steps, window.x[:, sources], past)
+def _with_calendar(window: Data, steps: np.ndarray, sources: list[int]) -> Data:
+    x = pooled(window).searched.within_reach()
+    calendar = calendar_of(steps, x[:, sources], x[:, window.own :].reshape(len(x), -1, len(sources)))
     t = steps - steps.min()
     if calendar.has_trend:
         window = window.beside([Given("trend", "trend")], ((t - t.mean()) / t.std())[:, None])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 _BINS = 20
+_HIDDEN_ROWS = 4  # at each end, whose values the axis must not give away
 _FINEST_GRID = 1000  # points. Among more, one more or less in a bin does not show
 
 
@@ -17,7 +18,8 @@ def marginals(
 def _marginal(real: np.ndarray, synthetic: np.ndarray, units: np.ndarray, labels: list[Any] | None) -> dict[str, Any]:
     """The end bins take in the tails, so that an outlier does not squash the picture."""
     real = real[~np.isnan(real)].astype(float)
-    low, high = np.quantile(real, [0.005, 0.995], method="nearest")
+    tail = min(max(0.005, _HIDDEN_ROWS / len(real)), 0.1)
+    low, high = np.quantile(real, [tail, 1 - tail], method="nearest")
     if low == high:
         low, high = real.min(), real.max()
     edges = np.arange(len(labels) + 1) - 0.5 if labels else _edges(real, low, high)
@@ -26,8 +28,8 @@ def _marginal(real: np.ndarray, synthetic: np.ndarray, units: np.ndarray, labels
         counts, _ = np.histogram(np.clip(values.astype(float), edges[0], edges[-1]), edges)
         return (counts / len(values)).round(4).tolist()
 
-    # Standardised values carry float32's error, which would show a zero as 1e-08.
-    digits = 2 - int(np.floor(np.log10(units[1] * (high - low) or 1)))
+    # To two digits of the range, which is no row's own value.
+    digits = 1 - int(np.floor(np.log10(units[1] * (high - low) or 1)))
     ends = (f"{round(units[0] + units[1] * end, digits) + 0:.10g}" for end in (low, high))
     return {"real": shares(real), "synthetic": shares(synthetic), "ticks": list(map(str, labels or ends))}
 

@@ -9,6 +9,7 @@ import logging
 import os
 import pickle
 import platform
+import stat
 import sys
 import tempfile
 import time
@@ -21,6 +22,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import serialize_executable
+from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh
 
 from tttscl_jax.runtime._timing import record_loading
@@ -32,7 +34,10 @@ _SUFFIX = ".tttscl-program"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpyro", "numpy", "scipy")
 _VERSIONED_CODE = {"tttscl_jax", "builtins", "copyreg", *_LIBRARIES}
 _TRACING_SETTINGS = (
-    "jax_enable_x64",
+    "jax_optimization_level",
+    "jax_memory_fitting_level",
+    "jax_disable_most_optimizations",
+    "jax_exec_time_optimization_effort",
     "jax_default_matmul_precision",
     "jax_default_prng_impl",
     "jax_threefry_partitionable",
@@ -43,7 +48,7 @@ _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).par
 
 
 def tracing_settings() -> tuple:
-    return tuple(getattr(jax.config, name) for name in _TRACING_SETTINGS)
+    return tuple(jax.config.values.get(name) for name in _TRACING_SETTINGS)
 
 
 def path_for(name: str, call: bytes, mesh: Mesh) -> Path | None:
@@ -58,16 +63,49 @@ def path_for(name: str, call: bytes, mesh: Mesh) -> Path | None:
     flags = [os.environ.get(variable) for variable in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
     default = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tttscl_jax")
     digest = hashlib.sha256(_installation() + call + repr((devices, flags)).encode()).hexdigest()[:32]
-    return Path(os.path.expanduser(chosen or default), f"{name}-{digest}{_SUFFIX}")
+    folders = [Path(os.path.expanduser(folder)) for folder in (chosen, default) if folder]
+    return next((folder / f"{name}-{digest}{_SUFFIX}" for folder in folders if is_private(folder)), None)
+
+
+def is_private(path: Path) -> bool:
+    """Whether nobody else can change what is there, or will be. Whoever can write a program runs code as this user."""
+    if not hasattr(os, "getuid"):  # Windows has no such modes, and keeps a user's profile private
+        return path.resolve().is_relative_to(Path.home().resolve())
+    own = path.resolve()
+    try:
+        for part in filter(Path.exists, (own, *own.parents)):
+            status = part.stat()
+            # In a folder such as /tmp, others can add entries but not replace ours.
+            is_sticky = part != own and status.st_mode & stat.S_ISVTX
+            if status.st_uid not in (0, os.getuid()) or (status.st_mode & 0o022 and not is_sticky):
+                return False
+    except OSError:
+        return False
+    return True
+
+
+def distrust_shared_folder() -> None:
+    """JAX's own cache would load machine code from it, so that is turned off."""
+    chosen = jax.config.values["jax_compilation_cache_dir"]
+    if chosen and "://" not in chosen and not is_private(Path(os.path.expanduser(chosen))):
+        logger.warning(
+            "Others can write to the compilation cache %s, and so could run code as you. It will not be used. "
+            "Make it private, with chmod go-w on it and on the folders above it.",
+            chosen,
+        )
+        jax.config.update("jax_compilation_cache_dir", None)
+        compilation_cache.reset_cache()
 
 
 def read(path: Path, mesh: Mesh) -> tuple[Any, Any] | None:
+    if not (path.exists() and is_private(path.parent) and is_private(path)):
+        return None
     start = time.time()
     try:
         (payload, in_tree, out_tree), outputs = pickle.loads(zlib.decompress(path.read_bytes()))
         devices = list(mesh.devices.flat)
         executable = serialize_executable.deserialize_and_load(payload, in_tree, out_tree, devices[0].client, devices)
-    except Exception as error:  # absent or damaged, and either way compiling mends it
+    except Exception as error:  # damaged, which compiling mends
         logger.debug("Not loaded from the cache: %s", error)
         return None
     with contextlib.suppress(OSError):
@@ -79,11 +117,13 @@ def read(path: Path, mesh: Mesh) -> tuple[Any, Any] | None:
 def write(path: Path, executable: Any, outputs: Any) -> None:
     try:
         content = zlib.compress(pickle.dumps((serialize_executable.serialize(executable), outputs)), 1)
-        # Whoever can write here can run code as this user.
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in reversed(path.parents):
+            if not folder.exists():
+                folder.mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as aside:
             draft = Path(aside, "draft")
             draft.write_bytes(content)
+            draft.chmod(0o600)
             draft.replace(path)
         _evict(path.parent)
     except (OSError, ValueError, RuntimeError) as error:  # a full disk, or a backend that cannot serialise
@@ -139,6 +179,13 @@ def _installation() -> bytes:
     """A digest of our source, our libraries' versions and the processor's instructions."""
     digest = hashlib.sha256(_SOURCE)
     versions = [importlib.metadata.version(name) for name in _LIBRARIES]
-    instructions = np.show_config(mode="dicts").get("SIMD Extensions")
+    instructions = np.show_config(mode="dicts").get("SIMD Extensions"), platform.processor(), _cpu_features()
     digest.update(repr((versions, sys.version, platform.machine(), instructions)).encode())
     return digest.digest()
+
+
+def _cpu_features() -> list[str]:
+    """NumPy lists only those that it uses itself, and XLA compiles for them all."""
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    return sorted({line for line in lines if line.startswith(("flags", "Features"))})

@@ -4,45 +4,52 @@ State is replicated, so process 0 alone writes. No other host waits for a save, 
 """
 
 import contextlib
-import fcntl
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+import filelock
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
 from tttscl_jax.runtime._errors import InputError
-from tttscl_jax.runtime._manifest import MANIFEST, claim, read_manifest, require_same
+from tttscl_jax.runtime._manifest import FORMAT_VERSION, MANIFEST, claim, read_manifest, require_same
 from tttscl_jax.runtime._mesh import from_first_process
 
 _LOCK = ".lock"
-_BESIDE_FORMAT_1 = "format_2"  # the subfolder that takes new checkpoints, so that an earlier release's stay whole
+_BESIDE = "format_{}"  # the subfolder that takes new checkpoints, so that an earlier release's stay whole
 
 
 class Checkpoints:
     """Saves and restores the state of named loops.
 
     `identity` is opaque JSON: whatever must be the same for a saved state to be continued. `revised` lists its keys
-    whose meaning or default has changed since format 1. A difference there may be ours, so it is no ground to refuse.
+    whose meaning or default has changed since an earlier format. A difference there may be ours, so it is no
+    ground to refuse.
     """
 
     def __init__(self, directory: Path, identity: dict[str, Any], revised: Collection[str] = ()) -> None:
         self.directory = directory.absolute()
         self._managers: dict[Path, ocp.CheckpointManager] = {}
-        self._lock: IO | None = None
+        self._lock = filelock.FileLock(self.directory / _LOCK, thread_local=False)
         try:
             refusal = self._take(identity) if jax.process_index() == 0 else None
             if from_first_process(refusal is not None):
                 raise refusal or InputError(f"Process 0 cannot use checkpoint_dir {directory}. See its message.")
             version, saved = read_manifest(self.directory)
-            self._is_format_1 = version == 1
-            self._loops = self.directory / _BESIDE_FORMAT_1 if self._is_format_1 else self.directory
-            excused = {key: identity.get(key) for key in revised if self._is_format_1 and key in saved}
+            self._version = version
+            # A job with nothing revised goes on in place, unless its arrays were stored in another way.
+            self._is_earlier = version == 1 or (version < FORMAT_VERSION and bool(revised))
+            beside = self.directory / _BESIDE.format(FORMAT_VERSION if revised else 2)
+            self._loops = beside if self._is_earlier else self.directory
+            self.curves = self._loops if revised else self.directory
+            if self._is_earlier and revised:
+                saved = {"pretrained": "none"} | saved  # every network began from scratch before there was a choice
+            excused = {key: identity.get(key) for key in revised if self._is_earlier and key in saved}
             require_same(self.directory, saved | excused, identity)
             self.differences = {key for key in excused if saved[key] != excused[key]}
-            if self._is_format_1 and revised:
+            if self._is_earlier and revised:
                 self._claim_beside(identity)
         except InputError:
             self.close()
@@ -61,16 +68,20 @@ class Checkpoints:
         step, arrays = self._latest(self._loops / loop)
         return step, like | arrays
 
-    def restore_format_1(self, loop: str) -> tuple[int, list[np.ndarray]] | None:
-        """Format 1 kept a loop's arrays under their positions in a list."""
-        step, arrays = self._latest(self.directory / loop) if self._is_format_1 else (0, {})
+    def restore_earlier(self, loop: str) -> tuple[int, dict[str, np.ndarray] | list[np.ndarray]] | None:
+        """What an earlier release saved. Format 1 kept a loop's arrays in a list, and went on in a subfolder."""
+        if not self._is_earlier:
+            return None
+        step, arrays = self._latest(self.directory / (_BESIDE.format(2) if self._version == 1 else "") / loop)
+        if step:
+            return step, arrays
+        step, arrays = self._latest(self.directory / loop) if self._version == 1 else (0, {})
         return (step, [arrays[position] for position in sorted(arrays, key=int)]) if step else None
 
     def close(self) -> None:
         for manager in self._managers.values():
             manager.close()
-        if self._lock:
-            self._lock.close()
+        self._lock.release()
 
     def _claim_beside(self, identity: dict[str, Any]) -> None:
         """The new checkpoints get a manifest of their own, which excuses nothing."""
@@ -85,7 +96,6 @@ class Checkpoints:
         """Locks the folder, and claims it if it is new. Returns the refusal, so that every host can hear of it."""
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
-            self._lock = (self.directory / _LOCK).open("a")
             _lock(self._lock, self.directory)
             if not (self.directory / MANIFEST).exists():
                 claim(self.directory, identity)
@@ -128,11 +138,11 @@ class Checkpoints:
         return self._managers[folder]
 
 
-def _lock(file: IO, directory: Path) -> None:
+def _lock(lock: filelock.BaseFileLock, directory: Path) -> None:
     """The system frees the lock when the process ends, however it ends."""
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
+        lock.acquire(blocking=False)
+    except filelock.Timeout as error:
         raise InputError(f"Another run is using checkpoint_dir {directory}. Wait, or choose a new folder.") from error
-    except OSError:
+    except (NotImplementedError, OSError):
         pass  # some clusters' file systems have no locks, and their users still need checkpoints

@@ -30,6 +30,7 @@ _DETERMINISM_FLAG = "--xla_gpu_deterministic_ops=true"
 
 State = dict[str, Any]  # arrays, under the names that a checkpoint gives them
 # From the list of arrays that format 1 kept for a loop to its state today, or None if they do not apply.
+# Only a loop that has one goes on from an earlier release's state.
 Migration = Callable[[list[np.ndarray]], State | None]
 
 
@@ -54,7 +55,7 @@ class Job:
         self._stage = ""
         self._prefix = ""
         self._logs = True
-        # The identity's keys that have changed since format 1, and whether a difference there makes its state useless.
+        # The identity's keys whose meaning has changed, and whether a difference makes an earlier state useless.
         self._revised = revised or {}
         self._checkpoints = None
         if checkpoint_dir is not None:
@@ -89,7 +90,7 @@ class Job:
             {"step": t + 1, **dict(zip(fields, values[t].tolist(), strict=True))} for t in range(first, len(values))
         ]
         if self._checkpoints and jax.process_index() == 0:
-            path = self._checkpoints.directory / f"{name}.jsonl"
+            path = self._checkpoints.curves / f"{name}.jsonl"
             # A full disk is reported by the next checkpoint, and the whole curve is still in memory.
             with contextlib.suppress(OSError), path.open("a" if first else "w") as file:
                 file.writelines(json.dumps(point) + "\n" for point in curve[first:])
@@ -161,14 +162,15 @@ class Job:
         if not self._checkpoints:
             return 0, state
         step, saved = self._checkpoints.restore(name, state)
-        if not step and (old := self._checkpoints.restore_format_1(name)):
+        if not step and (old := self._checkpoints.restore_earlier(name)):
             is_usable = not any(self._revised[key] for key in self._checkpoints.differences)
-            if migrate and is_usable and (migrated := migrate(old[1])):
-                step, saved = old[0], migrated
+            earlier = (migrate(old[1]) if isinstance(old[1], list) else old[1]) if migrate and is_usable else None
+            if earlier and all(np.shape(array) == np.shape(state[key]) for key, array in earlier.items()):
+                step, saved = old[0], state | earlier
             else:
                 self.warn(
                     f"The checkpoint in {self._checkpoints.directory} is from an earlier release. "
-                    "What still applies was used, the rest of the search was run again, and nothing was deleted."
+                    "What still applies was used, the rest was run again, and nothing was deleted."
                 )
         if step:
             self.resumed_from = {"stage": self._stage, "loop": name, "step": step}

@@ -6,7 +6,7 @@ from typing import Any
 
 from tttscl_jax.runtime._errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # its arrays are stored as in format 2, but the search's are of another score
 MANIFEST = "manifest.json"
 
 

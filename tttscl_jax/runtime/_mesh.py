@@ -12,9 +12,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from tttscl_jax.runtime._cache import distrust_shared_folder
 from tttscl_jax.runtime._errors import InputError
 
 _AXIS = "devices"
@@ -22,6 +24,7 @@ _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
+    distrust_shared_folder()  # all work on a device starts here
     # Explicit axes would reject table look-ups and zero scan carries.
     return Mesh(np.array(devices or jax.devices()), (_AXIS,), axis_types=(AxisType.Auto,))
 
@@ -53,7 +56,7 @@ def device_memory(mesh: Mesh) -> int:
     """The bytes that one device may use. CPU devices share the host's, or the container's."""
     if stats := mesh.local_devices[0].memory_stats():
         return stats["bytes_limit"]
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    total = psutil.virtual_memory().total
     if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
         total = min(total, int(limit))
     return total // len(mesh.local_devices)

@@ -62,20 +62,22 @@ def program(static: int = 0, donate: int | None = None, quick: bool = False) -> 
             leaves, structure = jax.tree.flatten(arguments[static:])
             if jax.config.values["jax_disable_jit"] or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
                 return function(mesh, *arguments)
-            leaves = [leaf if isinstance(leaf, jax.Array) else _narrowed(leaf) for leaf in leaves]
-            types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-            settings = _cache.tracing_settings()
-            executable, outputs = load(function, mesh, donate, quick, arguments[:static], structure, types, settings)
-            return jax.tree.unflatten(outputs, executable(*leaves))
+            with jax.enable_x64(False):  # our programs are written for 32 bits, whatever the user's own code needs
+                leaves = [_narrowed(leaf) for leaf in leaves]
+                types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+                signature = arguments[:static], structure, types, _cache.tracing_settings()
+                executable, outputs = load(function, mesh, donate, quick, *signature)
+                return jax.tree.unflatten(outputs, executable(*leaves))
 
         return call
 
     return decorate
 
 
-def _narrowed(leaf: Any) -> np.ndarray:
-    array = np.asarray(leaf)
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+def _narrowed(leaf: Any) -> Any:
+    array = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
+    dtype: Any = jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True)
+    return array if dtype == array.dtype else array.astype(dtype)
 
 
 @functools.lru_cache(_LOADED)

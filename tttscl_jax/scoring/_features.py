@@ -56,7 +56,7 @@ class Summary(NamedTuple):
 
     mean: Any
     variance: Any
-    ends: Any  # the least value and the greatest
+    ends: Any  # of a range that holds every value
     levels: Any  # its number of categories, or zero
     shares: Any  # of each category, in as many slots as any variable needs
     steps: Steps | None = None

@@ -31,27 +31,31 @@ class Gaps:
     Args:
       problem: with at most `MOST_ROWS` rows.
       lines: `[views, d, m]`, each variable's first feature.
+      cell_weights: `[d, m]`, which undo the selection that the gaps make.
       score: `(views, children, parents, also)`, the score on the rows that have the family and the variable `also`.
     """
 
-    def __init__(self, problem: Problem, lines: np.ndarray, score: Callable) -> None:
+    def __init__(self, problem: Problem, lines: np.ndarray, cell_weights: np.ndarray, score: Callable) -> None:
         n, d = problem.rows, problem.variables
         self._score = score
-        self._is_observed = problem.is_observed[:n, :d].T
+        is_observed = problem.is_observed[:n, :d]
+        self._cell_weights = cell_weights[:d, :n]
         self._counts = problem.weights[:n, :d].T
         self._lines = lines[:, :d, :n].astype(float)
         # Under interventions, no one covariance describes the rows.
         self._covariances = None
         if not problem.is_set.any():
-            self._covariances = np.stack([_fit_normal(view.T, self._is_observed.T)[1] for view in self._lines])
-        self.share = typical_rows(self._is_observed.T) / n
+            self._covariances = np.stack([_fit_normal(view.T, is_observed)[1] for view in self._lines])
+        self.share = typical_rows(is_observed) / n
 
     def weakest(self, views: np.ndarray, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> tuple:
         """For families of one size: the weakest parent and its gain or, with no parents, the child and its score."""
         common = self.share * self._counts[children].sum(1)
         members = np.nonzero(parents)[1].reshape(len(parents), -1)
-        is_used = self._counts[children] & self._is_observed[np.c_[children, members]].all(1)
-        rows = np.maximum(is_used.sum(1), 1)
+        weights = self._counts[children] * self._cell_weights[children]
+        for member in members.T:
+            weights *= self._cell_weights[member]
+        rows = np.maximum(weights.sum(1, float) ** 2 / np.maximum((weights**2).sum(1, float), 1e-9), 1)
         whole = self._score(views, children, parents, children)
         if not members.size:
             return children, whole * np.minimum(common / rows, 1)
@@ -66,7 +70,7 @@ class Gaps:
         scaled = _scale(gain, ratio)
         if self._covariances is not None:
             family = np.c_[children, members]
-            own = rows * _information(self._matched_covariances(views, family, is_used), place)
+            own = rows * _information(self._matched_covariances(views, family, weights), place)
             shared = self._covariances[views[:, None, None], family[..., None], family[:, None]]
             # A parent may seem to act through straight lines only because they misfit the others.
             straight = np.where(gain > own - _CHANCE, 1, np.clip(gain / (own + 1e-9), 0, 1))
@@ -75,14 +79,14 @@ class Gaps:
         is_supported = rows >= _ROWS_PER_VARIABLE * (members.shape[1] + 1)
         return weakest, np.where(is_supported, scaled, 0) - np.log(np.maximum(common, rows)) / 2
 
-    def _matched_covariances(self, views: np.ndarray, family: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    def _matched_covariances(self, views: np.ndarray, family: np.ndarray, weights: np.ndarray) -> np.ndarray:
         def some(part: np.ndarray) -> np.ndarray:
-            shares = (is_used[part] / np.maximum(is_used[part].sum(1, keepdims=True), 1))[:, None]
+            shares = (weights[part] / np.maximum(weights[part].sum(1, keepdims=True), 1))[:, None]
             lines = self._lines[views[part, None], family[part]]
             lines -= (lines * shares).sum(2, keepdims=True)
             return (lines * shares) @ lines.mT
 
-        pieces = -(-family.size * is_used.shape[1] // _AT_ONCE)
+        pieces = -(-family.size * weights.shape[1] // _AT_ONCE)
         return np.concatenate([some(part) for part in np.array_split(np.arange(len(family)), pieces)])
 
 

@@ -26,11 +26,12 @@ class Influence(NamedTuple):
 def influence_of(problem: Problem, dag: Bool[np.ndarray, "v v"]) -> Influence:
     """Each variable is regressed on a broken line in each parent, in the table's own units."""
     signs, strengths = np.zeros(dag.shape, np.int8), np.zeros(dag.shape)
+    x = problem.within_reach()
     for j in np.flatnonzero(dag.any(0)):
         parents = np.flatnonzero(dag[:, j])
         rows = problem.weights[:, j] & problem.is_observed[:, [j, *parents]].all(1)
         rows = rows if rows.sum() > 2 * _PIECES else problem.is_row
-        signs[parents, j], strengths[parents, j] = _of_family(problem.x[rows], problem.levels, j, parents)
+        signs[parents, j], strengths[parents, j] = _of_family(x[rows], problem.levels, j, parents)
     return Influence(signs[dag], strengths[dag].round(4))
 
 

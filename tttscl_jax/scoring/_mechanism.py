@@ -19,11 +19,12 @@ from tttscl_jax.scoring._model import FEW_LEVELS, ORDERED, kinds_of
 from tttscl_jax.scoring._regression import Hypotheses, Regression, hypotheses
 from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
 from tttscl_jax.scoring._steps import Link, OrderedChild
+from tttscl_jax.scoring._strays import Strays
 
 _WARP_COST = 10.0  # nats: about the BIC of the three or four curves that a warp really uses
 _EXTRAPOLATION = 2.0  # the most that the sample is scaled up; further, its noise passes for edges
 _EFFECT_COST = 0.5  # nats per category
-_REACH = 2.0  # how far past the data, in standard deviations, a mechanism may send a value
+_OVERSHOOT = 2.0  # how far past the data, in standard deviations, a mechanism may send a value
 
 
 class Continuous(NamedTuple):
@@ -32,6 +33,7 @@ class Continuous(NamedTuple):
     scale: Array
     bounds: Array
     link: Link | None = None  # None if the table has no ordered variable
+    strays: Strays | None = None  # None under normal noise
 
 
 class Mechanism(NamedTuple):
@@ -60,6 +62,7 @@ def score_and_fit(
 
     A caller that maps over children of one `kind` can say which, and spare the other kinds' work.
     With `also_observed`, only the rows count that have that variable and the whole family. Otherwise filled gaps do.
+    Uneven weights on them add up to their effective number (Kish, 1965).
     """
     model = stats.model
     family = family_of(stats, view, child, mask, kind, also_observed)
@@ -82,9 +85,19 @@ def family_of(stats: Stats, view: Array, child: Array, mask: Array, kind: Any, a
     parents = gather_parents(model, stats.encoder, slots, used, stats.features[view, slots], codes)
     weights = stats.weights[pattern_of(stats, child)]
     if also_observed is not None:
-        members = jnp.append(jnp.where(used, slots, child), jnp.array([child, also_observed]))
-        weights *= stats.is_observed[members].all(0)
+        members = jnp.append(slots, jnp.array([child, also_observed]))
+        is_member = jnp.append(used, jnp.array([True, also_observed != child]))
+        corrections = jnp.where(is_member[:, None], stats.cell_weights[members], 1).prod(0)
+        weights *= corrections * _ratio(weights * corrections, weights * corrections**2)
+    if stats.is_alone is not None:
+        # A row with a value that lies far out alone counts as an ordinary row would: it is left to the others.
+        kept = weights * ~(stats.is_alone[child] | (stats.is_alone[slots] & used[:, None]).any(0))
+        weights = kept * _ratio(weights, kept)
     return _Family(view, child, slots, parents, weights, _kind_of(stats, child) if kind is None else kind)
+
+
+def _ratio(above: Array, below: Array) -> Float[Array, ""]:
+    return above.sum() / jnp.maximum(below.sum(), 1e-6)
 
 
 def view_offset(stats: Stats, view: Array, child: Array) -> Float[Array, ""]:
@@ -131,14 +144,16 @@ def regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Array]:
     if stats.model.has_steps:
         steps = OrderedChild(take(stats.encoder.steps, family.child), family.view, stats.codes[family.child])
     grid = hypotheses(stats.model, y, family.parents, family.weights, steps, family.kind == ORDERED)
-    return grid, jnp.stack([y.min() - _REACH, y.max() + _REACH])
+    # Rounded, since results store them, and the extremes are single cells.
+    return grid, jnp.stack([y.min() - _OVERSHOOT, y.max() + _OVERSHOOT]).round()
 
 
 def _regress(stats: Stats, family: _Family) -> tuple[Array, Continuous]:
     grid, bounds = regressions_of(stats, family)
     form, noise = jnp.unravel_index(grid.evidence.argmax(), grid.evidence.shape)
-    regression, link = take((grid.regressions, grid.links), form)
-    return jax.nn.logsumexp(grid.evidence), Continuous(regression, noise, grid.scales[form, noise], bounds, link)
+    regression, link, strays = take((grid.regressions, grid.links, grid.strays), form)
+    best = Continuous(regression, noise, grid.scales[form, noise], bounds, link, strays)
+    return jax.nn.logsumexp(grid.evidence), best
 
 
 def _classify(stats: Stats, family: _Family, *, has_many: bool) -> tuple[Array, Classifier]:

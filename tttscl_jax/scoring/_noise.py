@@ -60,27 +60,33 @@ LOG_DENSITIES: tuple[Callable, ...] = (
 )
 
 
-def fit_noise(residuals: Float[Array, " m"], weights: Float[Array, " m"]) -> tuple[Array, Array]:
-    """Each family's scale, and its gain in log-likelihood over the normal's."""
-    n = weights.sum()
+def fit_noise(residuals: Float[Array, " m"], weights: Float[Array, "#f m"] | Float[Array, " m"]) -> tuple[Array, Array]:
+    """Each family's scale, and its gain in log-likelihood over the normal's. Each may have weights of its own."""
+    weights = jnp.broadcast_to(weights, (FAMILIES, len(residuals)))
+    n = weights.sum(1)
 
-    def means(*values: Array) -> Array:
-        return (weights * jnp.stack(values)).sum(1) / jnp.maximum(n, 1e-6)
+    def mean(family: int, values: Array) -> Array:
+        return (weights[family] * values).sum() / jnp.maximum(n[family], 1e-6)
 
-    spread = jnp.sqrt(means(residuals**2)[0] + 1e-12)
+    spread = jnp.sqrt(mean(0, residuals**2) + 1e-12)
     z = jnp.clip(residuals / spread, -_FARTHEST, _FARTHEST)
 
     # A generalised normal's likeliest scale is s = (p E|z|^p)^(1/p), where E|z / s|^p is just 1 / p.
     powers = np.array(_POWERS, np.float32)
-    power_scales = (powers * means(*(jnp.abs(z) ** power for power in _POWERS)) + 1e-12) ** (1 / powers)
+    moments = jnp.stack([mean(k, jnp.abs(z) ** power) for k, power in enumerate(_POWERS, 1)])
+    power_scales = (powers * moments + 1e-12) ** (1 / powers)
     power_fits = np.log(powers / 2) - scipy.special.gammaln(1 / powers) - 1 / powers
 
     # The rest match a moment. Student's t has a mean absolute value of one, like Laplace's.
-    normal, *_, student, right, left = LOG_DENSITIES
     scales = jnp.concatenate([jnp.ones(1), power_scales, power_scales[:1], jnp.full(2, _GUMBEL_SCALE)])
-    others = means(normal(z), student(z / power_scales[0]), right(z / _GUMBEL_SCALE), left(z / _GUMBEL_SCALE))
+    others = jnp.stack([mean(k, LOG_DENSITIES[k](z / scales[k])) for k in (0, *range(1 + len(_POWERS), FAMILIES))])
     per_row = jnp.concatenate([others[:1], power_fits, others[1:]]) - jnp.log(scales)
     return scales * spread, n * (per_row - per_row[0])
+
+
+def log_densities(residuals: Float[Array, " m"], scales: Float[Array, " f"]) -> Float[Array, "f m"]:
+    z = jnp.clip(residuals / scales[:, None], -_FARTHEST, _FARTHEST)
+    return jnp.stack([density(own) for density, own in zip(LOG_DENSITIES, z, strict=True)]) - jnp.log(scales)[:, None]
 
 
 def bend(family: Int[Array, ""], normal: Float[Array, "*batch"]) -> Float[Array, "*batch"]:

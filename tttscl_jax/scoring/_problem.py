@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tttscl_jax.runtime import pad_to
+from tttscl_jax.scoring._reach import within_reach
 
 SAMPLE_ROWS = 1024  # the rows on which `prepare` fits mechanisms, and the step between the longer sizes
 # The rows on which `discover` does. On more, the small errors of any fixed family of curves begin to pass for edges.
@@ -29,6 +30,7 @@ class Problem(NamedTuple):
       is_child: `[d]`, False for a variable that can only be a cause.
       given: how many of the real variables, the last ones, are no columns of the user's table: lagged copies,
         the calendar, or draws of hidden causes. None of them is a child.
+      worth: what a row counts for. It is under 1 if many rows are copies of others.
     """
 
     x: np.ndarray
@@ -41,6 +43,7 @@ class Problem(NamedTuple):
     zeros: np.ndarray
     is_child: np.ndarray
     given: int = 0
+    worth: float = 1.0
 
     @property
     def rows(self) -> int:
@@ -69,6 +72,11 @@ class Problem(NamedTuple):
         """`[n, d]`: whether a row counts where a variable is the child. A set cell says nothing of its own causes."""
         return self.is_row[:, None] & ~self.is_set
 
+    def within_reach(self) -> np.ndarray:
+        """`x`, with no value further out than the built-in score lets it count."""
+        real = within_reach(self.x[: self.rows, : self.variables], self.levels[: self.variables] == 0)
+        return _padded(real, *self.x.shape)
+
 
 def make_problem(
     x: np.ndarray,
@@ -80,20 +88,17 @@ def make_problem(
     is_set: np.ndarray | None = None,
     contexts: tuple[int, ...] = (),
     given: int = 0,
+    worth: float = 1.0,
     is_padded: bool = True,
 ) -> Problem:
     rows, variables = x.shape
     n, d = (standard_length(rows), standard_width(variables)) if is_padded else x.shape
     is_observed = np.ones(x.shape, bool) if is_observed is None else is_observed
     is_set = np.zeros(x.shape, bool) if is_set is None else is_set
-    padded = pad_to(np.asarray(x, np.float32), n, d)
-    # Copies of real values keep every column's range, and leave nothing to divide by zero.
-    padded[:, variables:] = padded[:, :1]
-    padded[rows:] = padded[0]
     is_child = ~is_set.all(0) & (np.arange(variables) < variables - given)
     is_child[list(contexts)] = False
     return Problem(
-        x=padded,
+        x=_padded(x, n, d),
         is_row=np.arange(n) < rows,
         is_variable=np.arange(d) < variables,
         is_observed=pad_to(is_observed, n, d),
@@ -103,7 +108,17 @@ def make_problem(
         zeros=pad_to(np.array(zeros, np.float32), d, fill=np.nan),
         is_child=pad_to(is_child, d),
         given=given,
+        worth=worth,
     )
+
+
+def _padded(x: np.ndarray, n: int, d: int) -> np.ndarray:
+    """Copies of real values keep every column's range, and leave nothing to divide by zero."""
+    rows, variables = x.shape
+    padded = pad_to(np.asarray(x, np.float32), n, d)
+    padded[:, variables:] = padded[:, :1]
+    padded[rows:] = padded[0]
+    return padded
 
 
 def standard_length(rows: int) -> int:

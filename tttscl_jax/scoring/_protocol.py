@@ -41,7 +41,7 @@ class RegressionScore:
 
     mechanism: str = "adaptive"
     noise: str = "adaptive"
-    max_parents: int = 8
+    max_parents: int = 16
     penalize: bool = True
 
     def __post_init__(self) -> None:

@@ -6,8 +6,9 @@ The model is y = b . mean_features + exp(g . spread_features / 2) * noise, in up
 2. curved: also curves and interactions, scored by a ridge regression's marginal likelihood (MacKay, 1992);
 3. varying: that, with a log-linear variance (Harvey, 1976), whose coefficients g pay by Laplace's approximation.
 
-With each noise family they make a grid of hypotheses. The score sums the grid's evidence, and synthesis takes its
-best cell. Every variable is standardised, so the constants below are in units of its variance.
+The first two come again as mixtures with strays. With each noise family they make a grid of hypotheses. The score
+sums the grid's evidence, and synthesis takes its best cell. Every variable is standardised, so the constants below are
+in units of its variance.
 """
 
 from typing import Any, NamedTuple
@@ -24,10 +25,12 @@ from tttscl_jax.scoring._linalg import PIVOT_FLOOR, solve, weighted_gram, whiten
 from tttscl_jax.scoring._model import Model
 from tttscl_jax.scoring._noise import FAMILIES, fit_noise
 from tttscl_jax.scoring._steps import Link, fit_link
+from tttscl_jax.scoring._strays import Strays, fit_mixture, no_strays, stray_features, suspects
 
 # Priors. They are choices, and keep chance from picking a richer hypothesis.
 _STEP_COST = 1.0  # nats, for each step from straight to curved to varying
 _SHAPE_COST = 3.0  # nats, for a noise that is not normal: the seven together then have a quarter of the prior
+_STRAY_COST = 3.0  # nats, for having strays
 _SLOPE_VARIANCE = 0.5  # one or two parents explain most of a variable
 _SPREAD_PRECISION = 1 / 0.3**2  # a standard deviation of a parent moves the noise's variance by about 30%
 
@@ -42,6 +45,7 @@ _POOLED_INTERACTION = 1e-3  # that common variance, for the interactions: most m
 
 _SCORING_STEPS = 4
 _LARGEST_RATIO = 12  # of a squared residual to its variance, or 3.5 sigma. More makes Fisher scoring overshoot
+_NO_LINK = Link(np.float32(0), np.float32(1))
 
 
 class Regression(NamedTuple):
@@ -83,6 +87,8 @@ class Hypotheses(NamedTuple):
     regressions: Regression
     errors: Array
     links: Link | None  # None if the table has no ordered variable
+    strays: Strays | None  # None under normal noise
+    stray_errors: Array
 
 
 def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: Any, is_ordered: Any) -> Hypotheses:
@@ -90,34 +96,107 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
     features = mean_features(model, parents)
     gram = weighted_gram(features, weights)
     fits = [_straight(y, parents, features, gram, weights)]
+    curved = None
     if model.block > 1 or model.noise == "adaptive":
         ridge, variances = _tuned_ridge(y, parents, features, gram, weights, fits[0].residuals)
         if model.block > 1:
-            regression = fits[0].regression._replace(coefficients=ridge.coefficients)
-            fits.append(_Fit(regression, ridge.residuals, fits[0].spread, *ridge[-4:]))
+            curved = ridge, variances
+            fits.append(_with_curves(fits[0], ridge))
         if model.noise == "adaptive":
             fits.append(_varying(y, parents, features, weights, ridge, variances))
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *fits)
+    stray_forms = 0 if model.noise == "gaussian" else 1 + (curved is not None)
 
-    def on_values(fit: _Fit) -> tuple[Link, Array, Array]:
-        # Each regression is fitted under normal noise. A family then adds what it gains on those residuals.
-        scales, gains = fit_noise(fit.residuals / fit.spread, weights)
-        return Link(jnp.zeros(()), jnp.ones(())), scales, fit.log_likelihood + gains
+    def on_values() -> Hypotheses:
+        plain = jax.vmap(lambda fit: _with_each_noise(model, fit, weights))(_stacked(fits))
+        if not stray_forms:
+            return plain
+        return _joined(plain, _with_strays(model, y, parents, features, weights, curved))
 
-    def on_steps(fit: _Fit) -> tuple[Link, Array, Array]:
-        link, scales, log_likelihoods = fit_link(steps, y, y - fit.residuals, fit.spread, weights)
-        return link, scales, log_likelihoods - fit.shrinkage
+    def on_steps() -> Hypotheses:
+        plain = jax.vmap(lambda fit: _with_link(model, fit, steps, y, weights))(_stacked(fits))
+        # A step's probability has a floor, which bounds a stray row without a mixture.
+        unused = take(plain, slice(stray_forms))
+        return _joined(plain, unused._replace(evidence=jnp.full_like(unused.evidence, -jnp.inf)))
 
-    if model.has_steps:
-        links, scales, log_likelihoods = jax.lax.cond(is_ordered, jax.vmap(on_steps), jax.vmap(on_values), stacked)
-    else:
-        links = None
-        _, scales, log_likelihoods = jax.vmap(on_values)(stacked)
+    grid = jax.lax.cond(is_ordered, on_steps, on_values) if model.has_steps else on_values()
     families = 1 if model.noise == "gaussian" else FAMILIES
-    costs = _STEP_COST * np.arange(len(fits))[:, None] + _SHAPE_COST * (np.arange(families) > 0)
+    form_costs = np.r_[_STEP_COST * np.arange(len(fits)), _STEP_COST * np.arange(stray_forms) + _STRAY_COST]
+    costs = form_costs[:, None] + _SHAPE_COST * (np.arange(families) > 0)
     log_prior = -costs - np.log(np.exp(-costs).sum())
-    evidence = log_likelihoods[:, :families] - model.penalize * stacked.penalty[:, None] + log_prior
-    return Hypotheses(evidence, scales[:, :families], stacked.regression, stacked.errors, links)
+    evidence = grid.evidence[:, :families] + log_prior
+    return grid._replace(
+        # Parents that are collinear to float32's last digit can break a rich form. The plainer ones then stand.
+        evidence=jnp.where(jnp.isfinite(evidence), evidence, -jnp.inf),
+        scales=grid.scales[:, :families],
+        links=grid.links if model.has_steps else None,
+        strays=grid.strays if stray_forms else None,
+    )
+
+
+def _with_each_noise(model: Model, fit: _Fit, weights: Rows) -> Hypotheses:
+    """The regression was fitted under normal noise. A family adds what it gains on those residuals."""
+    scales, gains = fit_noise(fit.residuals / fit.spread, weights)
+    return _form(model, fit, fit.log_likelihood + gains, scales, _NO_LINK)
+
+
+def _with_link(model: Model, fit: _Fit, steps: Any, y: Rows, weights: Rows) -> Hypotheses:
+    link, scales, log_likelihoods = fit_link(steps, y, y - fit.residuals, fit.spread, weights)
+    return _form(model, fit, log_likelihoods - fit.shrinkage, scales, link)
+
+
+def _form(model: Model, fit: _Fit, log_likelihoods: Array, scales: Array, link: Link) -> Hypotheses:
+    """One row of the grid, without strays."""
+    strays = no_strays(model.max_parents)
+    evidence = log_likelihoods - model.penalize * fit.penalty
+    return Hypotheses(evidence, scales, fit.regression, fit.errors, link, strays, jnp.diag(0 * strays.odds))
+
+
+def _with_strays(
+    model: Model, y: Rows, parents: Parents, features: Array, weights: Rows, curved: tuple[_Ridge, _Variances] | None
+) -> Hypotheses:
+    """The straight form and any `curved` one, each fitted again without the rows that seem to stray."""
+    drivers = stray_features(parents.blocks)
+    lines = features[: 1 + len(parents.blocks)]
+
+    def refit(is_stray: Rows, _: None) -> tuple[Rows, _Fit]:
+        kept = weights * (1 - is_stray)
+        fit = _straight(y, parents, features, weighted_gram(lines, kept), kept)
+        return suspects(fit.residuals, kept), fit
+
+    # A far parent would bend the line to its own row, and so hide there.
+    start = jnp.maximum(drivers[1], suspects(y, weights))
+    is_stray, rounds = jax.lax.scan(refit, start, length=_ROUNDS)
+    fits = [take(rounds, -1)]
+    if curved is not None:
+        ridge, variances = curved
+        kept = weights * (1 - jnp.maximum(is_stray, suspects(ridge.residuals, weights)))
+        noise = jnp.minimum(_mean_square(fits[0].residuals, kept), _mean_square(ridge.residuals, kept))
+        gram = weighted_gram(features, kept / noise)
+        prior = _prior(parents, features, variances._replace(groups=variances.groups * noise / variances.noise))
+        fits.append(_with_curves(fits[0], _ridge(y, features, gram, kept, jnp.full_like(y, 1 / noise), prior)))
+
+    def as_mixture(fit: _Fit) -> Hypotheses:
+        mixture = fit_mixture(y, fit.residuals, drivers, weights, suspects(fit.residuals, weights * (1 - is_stray)))
+        fit = fit._replace(penalty=fit.penalty + mixture.penalty)
+        form = _form(model, fit, mixture.log_likelihoods - fit.shrinkage, mixture.scales, _NO_LINK)
+        return form._replace(strays=mixture.strays, stray_errors=mixture.errors)
+
+    return jax.vmap(as_mixture)(_stacked(fits))
+
+
+def _with_curves(straight: _Fit, ridge: _Ridge) -> _Fit:
+    regression = straight.regression._replace(coefficients=ridge.coefficients)
+    return _Fit(
+        regression, ridge.residuals, straight.spread, ridge.log_likelihood, ridge.shrinkage, ridge.penalty, ridge.errors
+    )
+
+
+def _stacked(fits: list[_Fit]) -> _Fit:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *fits)
+
+
+def _joined(first: Hypotheses, second: Hypotheses) -> Hypotheses:
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), first, second)
 
 
 def predict(model: Model, regression: Regression, parents: Parents) -> tuple[Rows, Rows]:
@@ -198,7 +277,9 @@ def _varying(y: Rows, parents: Parents, features: Array, weights: Rows, ridge: _
     ridge = _ridge(y, features, gram, weights, precision, _prior(parents, features, variances))
     regression = Regression(ridge.coefficients, spread, mean_scale)
     penalty = ridge.penalty + spread_penalty
-    return _Fit(regression, ridge.residuals, 1 / inverse_deviation, *ridge._replace(penalty=penalty)[-4:])
+    return _Fit(
+        regression, ridge.residuals, 1 / inverse_deviation, ridge.log_likelihood, ridge.shrinkage, penalty, ridge.errors
+    )
 
 
 def _prior(parents: Parents, features: Array, variances: _Variances) -> Array:

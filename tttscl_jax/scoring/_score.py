@@ -18,14 +18,21 @@ from tttscl_jax.scoring._stats import Stats
 
 
 def local_score(stats: Stats, child: Int[ArrayLike, ""], parents: Shaped[ArrayLike, " d"]) -> Float[Array, ""]:
-    """The score of one variable, given a mask of its parents: a column of the adjacency matrix."""
+    """The score of one variable, given a mask of its parents: a column of the adjacency matrix.
+
+    A child that does not exist is an error or, where its value is traced, scores NaN.
+    """
     index = jnp.asarray(child)
     mask = jnp.asarray(parents, bool)
     if len(mask) != len(stats.pattern):
         raise ValueError(f"The graph has {len(mask)} variables, but the table has {len(stats.pattern)}.")
+    if not isinstance(child, jax.core.Tracer) and not 0 <= int(np.asarray(child)) < len(mask):
+        raise ValueError(f"There is no variable {child}: the table has {len(mask)}, counted from 0.")
     if len(stats.features) == 1:
-        return view_score(stats, jnp.zeros((), int), index, mask)
-    return jax.nn.logsumexp(jax.vmap(view_score, (None, 0, None, None))(stats, views(stats), index, mask))
+        score = view_score(stats, jnp.zeros((), int), index, mask)
+    else:
+        score = jax.nn.logsumexp(jax.vmap(view_score, (None, 0, None, None))(stats, views(stats), index, mask))
+    return jnp.where((index >= 0) & (index < len(mask)), score, jnp.nan)
 
 
 def local_scores(stats: Stats, adjacency: Shaped[ArrayLike, "d d"]) -> Float[Array, " d"]:

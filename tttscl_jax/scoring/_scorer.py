@@ -31,7 +31,7 @@ from tttscl_jax.simulation import forward_sample
 _CPU_BATCH = 16  # families per device: about a cache's worth
 _ACCELERATOR_BATCH = 1024  # over all devices: one variable seldom has more families, and the rest would be padding
 # Most parent sets are small, and a program with fewer slots gives them the same score in a fraction of the time.
-_FEW_SLOTS = (4,)
+_FEW_SLOTS, USUAL_SLOTS = 4, 8
 _CELLS_WORTH_A_COMPILATION = 30_000
 
 
@@ -106,12 +106,12 @@ class Scorer:
         # A padding variable comes last, and repeats the first one's mechanism. Nothing reads its values.
         which = np.c_[which.reshape(k, d), np.tile(which[::d, None], self.width - d)]
         orders = np.c_[causal_orders(graphs), np.tile(np.arange(d, self.width), (k, 1))]
-        return Models(*self._sampler(), orders.astype(np.int32), mechanisms, which)
+        return Models(*self._sampler(parents), orders.astype(np.int32), mechanisms, which)
 
     def _fit_families(self, children: np.ndarray, parents: np.ndarray) -> Any:
         return self._map(_Method(self._score, "fit"), self.stats, children, self._padded(parents))
 
-    def _sampler(self) -> tuple[Callable, Any]:
+    def _sampler(self, parents: np.ndarray) -> tuple[Callable, Any]:
         return _Sampler(self._score), self.stats
 
     def _padded(self, parents: np.ndarray) -> np.ndarray:
@@ -147,20 +147,27 @@ class RegressionScorer(Scorer):
         if not stats.model.needs_rows:
             self.score_bytes = 32 * (stats.model.max_parents * stats.model.block) ** 2
         if problem.has_gaps:
-            self.gaps = Gaps(problem, np.asarray(stats.features)[:, :, 0], self._scores_on)
+            lines = np.asarray(stats.features)[:, :, 0]
+            self.gaps = Gaps(problem, lines, np.asarray(stats.cell_weights), self._scores_on)
         self._kinds = kinds_of(problem.levels, problem.is_ordered & stats.model.has_steps)
         is_large = self.width * stats.features.shape[-1] >= _CELLS_WORTH_A_COMPILATION
-        self._slots = [slots for slots in _FEW_SLOTS if is_large and slots < stats.model.max_parents]
+        self._least_slots = _FEW_SLOTS if is_large else USUAL_SLOTS
 
     def scores(self, views: np.ndarray, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> np.ndarray:
         return self._scores_on(views, children, parents, children)
 
     def _scores_on(self, views: np.ndarray, children: np.ndarray, parents: np.ndarray, also: np.ndarray) -> np.ndarray:
         """On the rows that have the whole family, and one variable more."""
-        most = parents.sum(1).max()
-        slots = next((slots for slots in self._slots if most <= slots), self.stats.model.max_parents)
-        stats = dataclasses.replace(self.stats, model=dataclasses.replace(self.stats.model, max_parents=slots))
+        stats = self._with_slots(parents, self._least_slots)
         return self._by_kind(_score_and_fit, stats, views, children, self._padded(parents), also, part=0)
+
+    def _with_slots(self, parents: np.ndarray, least: int = USUAL_SLOTS) -> Stats:
+        """The statistics, for the smallest program that holds these families."""
+        needed, limit = parents.sum(1).max(), self.stats.model.max_parents
+        slots = min(size for size in (least, USUAL_SLOTS, limit) if size >= needed or size == limit)
+        return dataclasses.replace(
+            self.stats, model=dataclasses.replace(self.stats.model, max_parents=min(slots, limit))
+        )
 
     def is_straight(self, dag: Bool[np.ndarray, "d d"]) -> Bool[np.ndarray, " d"]:
         """Whether each variable is continuous, and best fitted by straight lines in its parents as they stand."""
@@ -186,7 +193,9 @@ class RegressionScorer(Scorer):
         real = slice(self.variables)
         mechanisms = take(models.mechanisms, models.families[0, real])
         mechanisms = mechanisms._replace(parents=np.minimum(mechanisms.parents, self.variables - 1))
-        return SIM(self.stats.model, models.orders[0, real], take(jax.device_get(self.stats.encoder), real), mechanisms)
+        return SIM(
+            models.shared.model, models.orders[0, real], take(jax.device_get(self.stats.encoder), real), mechanisms
+        )
 
     def _fit_families(self, children: np.ndarray, parents: np.ndarray) -> Any:
         count = len(children)
@@ -194,11 +203,11 @@ class RegressionScorer(Scorer):
         families = np.tile(np.arange(count), self.views)
         children = children[families]
         masks = self._padded(parents[families])
-        scores, mechanisms = self._by_kind(_score_and_fit, self.stats, views, children, masks, children)
+        scores, mechanisms = self._by_kind(_score_and_fit, self._with_slots(parents), views, children, masks, children)
         return take(mechanisms, scores.reshape(self.views, count).argmax(0) * count + np.arange(count))
 
-    def _sampler(self) -> tuple[Callable, Any]:
-        return _sample_regressions, SIM(self.stats.model, None, self.stats.encoder, None)
+    def _sampler(self, parents: np.ndarray) -> tuple[Callable, Any]:
+        return _sample_regressions, SIM(self._with_slots(parents).model, None, self.stats.encoder, None)
 
     def _by_kind(self, function: Callable, stats: Stats, *families: np.ndarray, part: int | None = None) -> Any:
         """Children of one kind go together, so that a batch runs only that kind's likelihood."""

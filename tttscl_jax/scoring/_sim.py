@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
 from tttscl_jax.graphs import topological_order
-from tttscl_jax.runtime import take
+from tttscl_jax.runtime import dot, take
 from tttscl_jax.scoring._classes import class_probabilities
 from tttscl_jax.scoring._design import gather_parents
 from tttscl_jax.scoring._features import Encoder, decode, encode, views_of
@@ -20,6 +20,7 @@ from tttscl_jax.scoring._regression import predict
 from tttscl_jax.scoring._score import views
 from tttscl_jax.scoring._stats import Stats
 from tttscl_jax.scoring._steps import on_cuts_scale, step_log_probability, step_of, step_values
+from tttscl_jax.scoring._strays import Strays, mixed, stray_features
 
 
 @jax.tree_util.register_dataclass
@@ -43,6 +44,8 @@ class Conditional(NamedTuple):
     scale: Array  # [n]
     bounds: Array | None  # on values in the view
     probabilities: Array | None  # [n, levels], if the table has categories
+    strays: Strays | None
+    stray_odds: Array | None  # [n]: the log-odds that each row strays
 
 
 def fit(stats: Stats, adjacency: Shaped[ArrayLike, "d d"]) -> SIM:
@@ -118,12 +121,14 @@ def given_features(
     if own.classifier is not None and encoder.categories is not None:
         probabilities = class_probabilities(own.classifier, encoder.categories.levels, given)
     scale = spread * own.continuous.scale
-    return Conditional(encoder, own.view, own.continuous.family, mean, scale, bounds, probabilities)
+    strays = own.continuous.strays
+    stray_odds = None if strays is None else dot(strays.odds, stray_features(given.blocks))
+    return Conditional(encoder, own.view, own.continuous.family, mean, scale, bounds, probabilities, strays, stray_odds)
 
 
 def draw(given: Conditional, normal: Float[Array, " n"]) -> Float[Array, " n"]:
     """Turns standard normal draws into the variable's values: numbers in the table's units, or category codes."""
-    z = given.mean + given.scale * bend(given.family, normal)
+    z = _in_view(given, normal)
     values = decode(given.encoder, given.view, z if given.bounds is None else jnp.clip(z, *given.bounds))
     if (steps := given.encoder.steps) is not None:
         uniform = jnp.abs(normal) * 256 % 1  # a draw's later digits are as good as a second draw
@@ -135,11 +140,27 @@ def draw(given: Conditional, normal: Float[Array, " n"]) -> Float[Array, " n"]:
     return jnp.where(levels > 0, jnp.minimum(codes, levels - 1), values)
 
 
+def _in_view(given: Conditional, normal: Float[Array, " n"]) -> Float[Array, " n"]:
+    """The lowest draws go to the strays. Each part of the range is then stretched over a whole normal again."""
+    if given.strays is None or given.stray_odds is None:
+        return given.mean + given.scale * bend(given.family, normal)
+    share = jax.nn.sigmoid(given.stray_odds)
+    uniform = jax.scipy.special.ndtr(normal)
+    is_stray = uniform < share
+    within = jnp.where(is_stray, uniform, uniform - share) / jnp.where(is_stray, share, 1 - share + 1e-7)
+    normal = jax.scipy.special.ndtri(within.clip(1e-6, 1 - 1e-6))
+    regular = given.mean + given.scale * bend(given.family, normal)
+    return jnp.where(is_stray, given.strays.mean + given.strays.scale * normal, regular)
+
+
 def log_density(given: Conditional, values: Float[Array, " n"]) -> Float[Array, " n"]:
     """Of what `draw` gives, but for the little that its bounds move. An ordered variable's is that of its step."""
     z, log_slopes = take(views_of(given.encoder, values), given.view)
     noise = jax.lax.switch(given.family, LOG_DENSITIES, (z - given.mean) / given.scale)
-    numeric = noise - jnp.log(given.scale) + log_slopes
+    numeric = noise - jnp.log(given.scale)
+    if given.strays is not None and given.stray_odds is not None:
+        numeric, _ = mixed(given.strays, given.stray_odds, z, numeric)
+    numeric += log_slopes
     if (steps := given.encoder.steps) is not None:
         cuts = steps.cuts[given.view][step_of(steps, values) + jnp.arange(2)[:, None]]
         stepped = step_log_probability(given.family, *(cuts - given.mean) / given.scale)
@@ -158,4 +179,5 @@ def with_normal_noise(mechanisms: Mechanism) -> Mechanism:
     """
     own: Any = mechanisms.continuous
     steady = own.regression._replace(spread=np.zeros_like(own.regression.spread))
-    return mechanisms._replace(continuous=own._replace(regression=steady, family=np.zeros_like(own.family)))
+    normal = own._replace(regression=steady, family=np.zeros_like(own.family), strays=None)
+    return mechanisms._replace(continuous=normal)

@@ -51,7 +51,7 @@ class Sketch:
 
 def _between_classes(problem: Problem) -> Float[np.ndarray, "d d"]:
     """The Gram matrix leaves out a variable with many categories, so an analysis of variance speaks for it."""
-    x = problem.x[: min(problem.rows, MOST_ROWS), : problem.variables]
+    x = problem.within_reach()[: min(problem.rows, MOST_ROWS), : problem.variables]
     evidence = np.full((problem.variables, problem.variables), -np.inf)
     for j in np.flatnonzero(problem.levels > FEW_LEVELS):
         members = x[:, j] == np.arange(problem.levels[j])[:, None]

@@ -11,10 +11,12 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float
 
-from tttscl_jax.runtime import InputError, dot, pad_to, program, require_choice
+from tttscl_jax.runtime import InputError, dot, pad_to, program, replicate, require_choice
 from tttscl_jax.scoring._features import Encoder, Summary, encode, fit_encoder
 from tttscl_jax.scoring._model import MAX_LEVELS, MECHANISMS, NOISES, Model
 from tttscl_jax.scoring._problem import MOST_ROWS, SAMPLE_ROWS, Problem
+from tttscl_jax.scoring._reach import centre_and_scale, ends_of
+from tttscl_jax.scoring._selection import cell_weights
 from tttscl_jax.scoring._steps import fit_steps, no_steps, step_of
 
 _CHUNK_ROWS = 4096
@@ -49,7 +51,9 @@ class Stats:
     weights: Any  # [patterns, m]
     sample_gram: Any  # None where the sample is the whole table
     codes: Any  # [d, m]: the categories and steps on the sample, if any variable has them
-    is_observed: Any = None  # [d, m]
+    # These are [d, m], and None from `prepare`.
+    cell_weights: Any = None  # zero in a gap
+    is_alone: Any = None  # whether a cell lies beyond its column's reach
 
 
 def pattern_of(stats: Stats, child: Array) -> Array | int:
@@ -80,8 +84,8 @@ def prepare(
       x: `[rows, variables]`, all finite. It is read as float32, so centre columns with a large offset first.
       mechanism: "linear"; "nonlinear", a sum of smooth curves; or "adaptive", which adds interactions
         between parents and a monotone transform of each variable.
-      noise: "gaussian"; "fitted", whose shape comes from the residuals; or "adaptive", whose spread
-        may also vary with the parents.
+      noise: "gaussian"; "fitted", whose shape comes from the residuals and may have strays; or
+        "adaptive", whose spread may also vary with the parents.
       max_parents: a variable with more scores minus infinity.
       weights: `[rows, variables]`, how much each row counts where that variable is the child.
       levels: for each variable, 0 if it is continuous, or its number of categories, coded 0, 1 and so on.
@@ -122,7 +126,7 @@ def _prepare(
     model: Model, x: Float[Array, "n d"], weights: Float[Array, "w n"], pattern: Array, counts: Array
 ) -> Stats:
     chosen = sample_rows(len(x))
-    summary = _summary(x, counts, model.levels, float)
+    summary = Summary(x.mean(0), x.var(0), jnp.stack([x.min(0), x.max(0)], 1), counts, _shares(x, model.levels))
     stats = _from_sample(model, summary, x[chosen], jnp.ones(x[chosen].shape, bool), weights[:, chosen], pattern)
     if len(chosen) == len(x):
         return stats
@@ -142,14 +146,24 @@ def _prepare(
 def prepare_problem(mesh: Mesh, model: Model, problem: Problem) -> Stats:
     """`prepare` for a padded table, from the host, by programs that do not depend on its exact size."""
     n = problem.rows
+    given, problem = problem.x, problem._replace(x=problem.within_reach())
     weights, pattern = _padded_patterns(problem)
-    summary = _summary(problem.x[:n], problem.levels, model.levels, np.float64)
+    columns = problem.x[:n].T
+    means, scales = np.transpose([centre_and_scale(column) for column in columns])
+    ends = np.array([ends_of(column) for column in columns])
+    summary = Summary(means, scales**2, ends, problem.levels, _shares(columns.T, model.levels))
     if model.has_steps:
         summary = summary._replace(steps=_steps(problem, summary))
     size = MOST_ROWS if model.needs_rows or problem.has_gaps else SAMPLE_ROWS
     chosen = np.concatenate([sample_rows(n, size), np.arange(n, min(len(problem.x), size))])
     is_observed = np.where(problem.is_variable, problem.is_observed[chosen], problem.is_row[chosen, None])
     stats = _run_from_sample(mesh, model, summary, problem.x[chosen], is_observed, weights[:, chosen], pattern)
+    known = is_observed.astype(np.float32)
+    if problem.has_gaps:
+        real = np.s_[: min(n, size), : problem.variables]
+        known[real] = cell_weights(problem.x[chosen][real], is_observed[real])
+    is_alone = given[chosen] != problem.x[chosen]
+    stats = dataclasses.replace(stats, **replicate({"cell_weights": known.T, "is_alone": is_alone.T}, mesh))
     if n <= size:
         return stats
     totals = _no_moments(stats)
@@ -177,20 +191,14 @@ def _padded_patterns(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     pattern[targets] = 1 + np.arange(len(targets))
     weights = np.concatenate([problem.is_row[None], problem.is_row & ~problem.is_set.T[targets]])
     count = len(weights) + -len(targets) % _PATTERN_STEP
-    return pad_to(weights, count, len(problem.x)), pattern
+    return pad_to(weights, count, len(problem.x)) * np.float32(problem.worth), pattern
 
 
-def _summary(x: Any, counts: Any, levels: int, dtype: Any) -> Summary:
-    """It runs in NumPy or in JAX, as `x` does."""
+def _shares(x: Any, levels: int) -> Any:
+    """Of each category in each column. It runs in NumPy or in JAX, as `x` does."""
     xp = x.__array_namespace__()
     shares = [(x == level).mean(0) for level in range(levels)]
-    return Summary(
-        mean=x.mean(0, dtype=dtype),
-        variance=x.var(0, dtype=dtype),
-        ends=xp.stack([x.min(0), x.max(0)], 1),
-        levels=counts,
-        shares=xp.stack(shares, 1) if levels else xp.zeros((len(counts), 0)),
-    )
+    return xp.stack(shares, 1) if levels else xp.zeros((x.shape[1], 0))
 
 
 def _from_sample(
@@ -206,7 +214,7 @@ def _from_sample(
     if encoder.steps is not None:
         codes = jax.vmap(step_of)(encoder.steps, x.T) + (0 if codes is None else codes)
     gram = _gram(moments)
-    return Stats(model, encoder, pattern, gram, moments.log_jacobian, features, weights, None, codes, is_observed.T)
+    return Stats(model, encoder, pattern, gram, moments.log_jacobian, features, weights, None, codes)
 
 
 def _over_all_rows(stats: Stats, totals: _Moments) -> Stats:

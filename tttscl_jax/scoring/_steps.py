@@ -26,10 +26,12 @@ from jaxtyping import Array, Float, Int
 from tttscl_jax.runtime import dot, pad_to
 from tttscl_jax.scoring._linalg import solve, whitener
 from tttscl_jax.scoring._noise import FAMILIES, deviations, distribution_function
+from tttscl_jax.scoring._reach import AGREEING_ROWS
 
 STEPS = 64  # the most. Rarer values share a step with their neighbours
-_QUANTILES = 5  # kept of each step's values
-_LEAST_ROWS = 4  # in a shared step
+_QUANTILES = 5  # that stand for each step's values
+_LEAST_ROWS = 4  # in a step. Results store the steps, which must not give one row's value away
+_SCALE_POINTS = 11  # on a scale of up to this many, each point has a step however rare it is
 _OPEN = 1e4  # a cut that nothing passes
 _LEAST_PROBABILITY = 1e-6  # so that a stray row costs 14 nats, and cannot steer the fit
 _NEWTON_STEPS = 6
@@ -54,8 +56,8 @@ class OrderedChild(NamedTuple):
 class Link(NamedTuple):
     """The unseen variable's mean is `shift + slope * fitted`, where `fitted` was regressed on the steps' values."""
 
-    shift: Array
-    slope: Array
+    shift: Any
+    slope: Any
 
 
 def no_steps() -> Steps:
@@ -69,22 +71,18 @@ def no_steps() -> Steps:
 def fit_steps(x: Float[np.ndarray, " n"], mean: float, scale: float, zero: float) -> Steps:
     """On the host, from the values that were observed. `zero` is where a count's zero lies among them, or NaN."""
     distinct, counts = np.unique(x.astype(float), return_counts=True)
-    is_first = _first_of_each_step(counts)
+    grid = _grid(distinct, counts)
+    is_first = _first_of_each_step(counts, is_scale=0 < np.ptp(distinct) < _SCALE_POINTS * grid)
     starts = np.append(0, counts.cumsum())[np.append(is_first, True)]
-    places = np.linspace(starts[:-1], starts[1:] - 1, _QUANTILES, axis=1)
-    values = np.repeat(distinct, counts)[places.round().astype(int)]
+    values = _step_values(np.repeat(distinct, counts), starts, grid)
 
     midpoints = ((values[:-1, -1] + values[1:, 0]) / 2 - mean) / scale
-    origin = (min(zero, distinct[0]) - np.diff(distinct).min(initial=scale) / 4 - mean) / scale
+    origin = (min(zero, values[0, 0]) - np.diff(distinct).min(initial=scale) / 4 - mean) / scale
     midpoints = midpoints if np.isnan(zero) else np.sqrt(midpoints - origin)
     quantiles = scipy.special.ndtri(starts / len(x))
     cuts = np.stack([np.concatenate([[-_OPEN], midpoints, [_OPEN]]), np.clip(quantiles, -_OPEN, _OPEN)])
     scores = -np.diff(np.exp(-(quantiles**2) / 2)) / np.sqrt(2 * np.pi) * len(x) / np.diff(starts)
 
-    spacings = np.diff(distinct)
-    multiples = spacings / spacings.min(initial=np.inf)
-    is_on_grid = len(spacings) and np.abs(multiples - multiples.round()).max() < 0.01
-    grid = np.ptp(distinct) / multiples.round().sum() if is_on_grid else 0
     spare = (0, STEPS - len(values))
     return Steps(
         count=np.int32(len(values)),
@@ -97,7 +95,16 @@ def fit_steps(x: Float[np.ndarray, " n"], mean: float, scale: float, zero: float
     )
 
 
-def _first_of_each_step(counts: np.ndarray) -> np.ndarray:
+def _grid(distinct: np.ndarray, counts: np.ndarray) -> float:
+    """The values' spacing if they lie on a grid, or zero. A value at its column's reach need not."""
+    is_inner = (counts.cumsum() >= AGREEING_ROWS) & (counts[::-1].cumsum()[::-1] >= AGREEING_ROWS)
+    spacings = np.diff(distinct[is_inner] if is_inner.sum() > 1 else distinct)
+    multiples = spacings / spacings.min(initial=np.inf)
+    is_on_grid = len(spacings) and np.abs(multiples - multiples.round()).max() < 0.01
+    return float(spacings.sum() / multiples.round().sum()) if is_on_grid else 0.0
+
+
+def _first_of_each_step(counts: np.ndarray, *, is_scale: bool) -> np.ndarray:
     """Which distinct values start a step. A common value has one to itself, and the rest share theirs evenly."""
     is_first = np.ones(len(counts), bool)
     wanted = STEPS
@@ -108,7 +115,27 @@ def _first_of_each_step(counts: np.ndarray) -> np.ndarray:
             size = max(np.minimum(counts, size).sum() / wanted, _LEAST_ROWS)
         filled = np.minimum(counts, size)
         is_first = (np.diff((filled.cumsum() - filled) // size, prepend=-1) > 0) | (counts >= size)
+    while not is_scale and is_first.sum() > 2:
+        sizes = np.add.reduceat(counts, np.flatnonzero(is_first))
+        if sizes.min() >= _LEAST_ROWS:
+            break
+        # The smallest step joins its smaller neighbour.
+        k = sizes.argmin()
+        before, _, after = np.r_[np.inf, sizes, np.inf][k : k + 3]
+        is_first[np.flatnonzero(is_first)[k + (after < before)]] = False
     return is_first
+
+
+def _step_values(ordered: np.ndarray, starts: np.ndarray, grid: float) -> Float[np.ndarray, "steps quantiles"]:
+    """Evenly spaced about each step's mean, as widely as its values spread, and short of the neighbouring steps."""
+    steps = np.split(ordered, starts[1:-1])
+    values = np.empty((len(steps), _QUANTILES))
+    for k, own in enumerate(steps):
+        mean = own[0] + (own - own[0]).mean()
+        half_width = min(np.sqrt(3) * own.std(), 0.9 * (mean - own[0]), 0.9 * (own[-1] - mean))
+        values[k] = mean + half_width * np.linspace(-1, 1, _QUANTILES)
+    anchor = ordered[len(ordered) // 2]
+    return anchor + np.round((values - anchor) / grid) * grid if grid else values
 
 
 def step_of(steps: Steps, x: Float[Array, " n"]) -> Int[Array, " n"]:

@@ -27,6 +27,7 @@ class Uncertain(NamedTuple):
     evidence: Any  # [forms]
     forms: Continuous  # with an entry for each
     errors: Any  # [forms, p, p]: W such that W' W is the coefficients' covariance
+    stray_errors: Any  # the same for the strays' odds
     classifier_errors: ClassifierErrors | None
 
 
@@ -37,7 +38,7 @@ def uncertain_fit(shared: tuple[Stats, Any], view: Array, child: Array, mask: Bo
     noises = grid.evidence.argmax(1)
     forms = jnp.arange(len(noises))
     bounds = jnp.tile(bounds, (len(forms), 1))
-    each = Continuous(grid.regressions, noises, grid.scales[forms, noises], bounds, grid.links)
+    each = Continuous(grid.regressions, noises, grid.scales[forms, noises], bounds, grid.links, grid.strays)
     evidence = jax.nn.logsumexp(grid.evidence, 1) + view_offset(stats, view, child)
 
     classifier = errors = None
@@ -48,7 +49,7 @@ def uncertain_fit(shared: tuple[Stats, Any], view: Array, child: Array, mask: Bo
         errors = classifier_errors(classifier, stats.codes[child], count, family.parents, family.weights)
         evidence = jnp.where(count > 0, score + view_offset(stats, view, child), evidence)
     mechanism = Mechanism(family.slots, family.parents.used, view, take(each, evidence.argmax()), classifier)
-    return Uncertain(mechanism, evidence, each, grid.errors, errors)
+    return Uncertain(mechanism, evidence, each, grid.errors, grid.stray_errors, errors)
 
 
 def draw_mechanisms(rng: np.random.Generator, fits: Uncertain, views: np.ndarray, inflation: float) -> Mechanism:
@@ -73,6 +74,8 @@ def draw_mechanisms(rng: np.random.Generator, fits: Uncertain, views: np.ndarray
     own = take(fits.forms, (view, form))
     coefficients = jittered(own.regression.coefficients, fits.errors[view, form])
     own = own._replace(regression=own.regression._replace(coefficients=coefficients))
+    if own.strays is not None:
+        own = own._replace(strays=own.strays._replace(odds=jittered(own.strays.odds, fits.stray_errors[view, form])))
     mechanisms = take(fits.mechanism, view)._replace(continuous=own)
     if fits.classifier_errors is None:
         return mechanisms

@@ -17,6 +17,7 @@ _WIDTHS = np.array([0.003, 0.05, 0.5, 0.003, 0.05, 0.5, 0.1, 1, 100], np.float32
 _SIDES = np.array([-1, -1, -1, 1, 1, 1, 0, 0, 0], np.float32)
 _ITERATIONS = 200
 _KNOTS = 129
+_BISECTIONS = 32
 
 
 class Warp(NamedTuple):
@@ -24,7 +25,7 @@ class Warp(NamedTuple):
     widths: Array
     weights: Array
     shift: Array
-    knots: Array  # quantiles from the least value to the greatest, on which the warp is inverted
+    knots: Array  # from one end of the range to the other, on which the warp is inverted
 
 
 def arcsinh(u: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -39,11 +40,11 @@ def fit_warp(x: Float[Array, " m"], is_row: Bool[Array, " m"], low: Float[Array,
 
     With curves c(x) of covariance S and weights w, it maximises mean(log(w . c'(x))) - w' S w / 2.
     """
-    knots = _quantiles(x, is_row).at[0].set(low).at[-1].set(high)
-    tenth = _KNOTS // 10
-    # The middle eight tenths of a normal span about 2.5 standard deviations.
-    widths = ((knots[-1 - tenth] - knots[tenth]) / 2.5 + 1e-3) * _WIDTHS
-    centres = jnp.repeat(jnp.stack([low, high, knots[_KNOTS // 2]]), 3) + _SIDES * widths
+    # Results store the warp, so it rests on means of many quantiles, and on no one row's value.
+    lower, middle, upper = (part.mean() for part in jnp.split(_quantiles(x, is_row)[1:-2], [26, 100]))
+    # The outer fifths of a normal have their means about 2.5 standard deviations apart.
+    widths = ((upper - lower) / 2.5 + 1e-3) * _WIDTHS
+    centres = jnp.repeat(jnp.stack([low, high, middle]), 3) + _SIDES * widths
     u = (x - centres[:, None]) / widths[:, None]
     curves = arcsinh(u)
     slopes = jax.lax.rsqrt(1 + u * u) / widths[:, None]
@@ -60,7 +61,23 @@ def fit_warp(x: Float[Array, " m"], is_row: Bool[Array, " m"], low: Float[Array,
         return weights * jnp.sqrt(pull / dot(covariance, weights))
 
     weights = jax.lax.fori_loop(0, _ITERATIONS, improve, jax.lax.rsqrt(jnp.diag(covariance)) / len(widths))
-    return Warp(centres, widths, weights, dot(means, weights), knots)
+    warp = Warp(centres, widths, weights, dot(means, weights), jnp.stack([low, high]))
+    return warp._replace(knots=_even_knots(warp))
+
+
+def _even_knots(warp: Warp) -> Float[Array, " knots"]:
+    """The values that the warp spaces evenly between its ends, by bisection."""
+    low, high = warp.knots
+    first, last = apply_warp(warp, warp.knots)[0]
+    targets = jnp.linspace(first, last, _KNOTS)
+
+    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (bounds[0] + bounds[1]) / 2
+        is_short = apply_warp(warp, middle)[0] < targets
+        return jnp.where(is_short, middle, bounds[0]), jnp.where(is_short, bounds[1], middle)
+
+    knots, _ = jax.lax.fori_loop(0, _BISECTIONS, halve, (jnp.full(_KNOTS, low), jnp.full(_KNOTS, high)))
+    return knots.at[-1].set(high)
 
 
 def _quantiles(x: Float[Array, " m"], is_row: Bool[Array, " m"]) -> Float[Array, " knots"]:

@@ -17,6 +17,9 @@ from tttscl_jax.search._table import sketch_table
 
 _ROUNDS = 3
 _PILOT_SWEEPS = 20
+_MORE = 3  # candidates, each time that some variable has used up its own
+_MOST_CELLS = 1 << 23  # of a table that has grown: variables times subsets
+_FIRM_RUNG = 1  # parents that it keeps are too strong to be a wrong model's leftovers
 
 # These weights are choices, and only their order matters much: a likely parent, a screened newcomer (at most 1), a
 # likely child, and last a variable that is merely dependent.
@@ -31,7 +34,7 @@ _EVEN_NATS = 5  # the evidence that gives a priority of a half: about what an id
 def choose_candidates(
     job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, positions: np.ndarray, count: int, budget: Budget
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`count` candidates for each variable, from pilot searches on the sketch; and where their chains ended."""
+    """`count` candidates for each variable, or more if one fills them; and where the pilots' chains ended."""
     d = scorer.variables
     constraints = prior.constraints
     if count >= d - 1:
@@ -43,12 +46,19 @@ def choose_candidates(
     priority = screen(scorer, prior, constraints.allowed, count)
     priority = np.maximum(priority, _MIRROR_WEIGHT * priority.T)
     sweeps = min(_PILOT_SWEEPS, -(-budget.sweeps // 8))
-    for name in (f"pilot_{r + 1}" for r in range(_ROUNDS)):
+    most = min(prior.max_parents, d - 1, (_MOST_CELLS // scorer.own_width).bit_length() - 1)
+    pilots, rounds = 0, _ROUNDS
+    while pilots < rounds and count < d - 1:
+        pilots += 1
+        name = f"pilot_{pilots}"
         table = sketch_table(scorer, prior, strongest(priority, constraints, count)[: scorer.own], count)
         pilot = run_ladders(job, name, subkey(key, name), table, positions, ladder, sweeps)
         positions = pilot.positions[:, -1]
 
         by_rung = edge_probabilities(table, pilot, ladder.counted, slice(None))
+        if pilots == rounds and count < most and by_rung[_FIRM_RUNG].sum(0).max() > count - 1:
+            count = min(count + _MORE, most)
+            rounds += 1
         mean = by_rung.mean(0)
         parents = np.maximum(by_rung[0], mean)  # the coldest rung keeps weak edges, and the rest doubtful ones
         # Within the best order, greedy regression is not distracted by a variable's descendants.

@@ -25,6 +25,7 @@ _CHAINS_EACH = 16  # of the DAG search's chains, for one of these
 _LEAST_CHAINS = 16
 _FULL_SWEEPS = 12  # variables. A move's cost grows with more, so they get fewer sweeps, down to a third
 _RAREST = 0.1  # how often the least likely term is redrawn, against 2 for the likeliest
+_LEAST_NOISE = 1e-3  # of a variable's variance
 
 # All in nats.
 _PAIR_COST = 1.5  # beyond an edge's. Where the data cannot tell, a hidden cause has a fifth of one direction's odds
@@ -201,15 +202,15 @@ def _entanglement(noises: Float[np.ndarray, "d n"]) -> Float[np.ndarray, "d d"]:
 
 
 def _compressed(values: np.ndarray, effects: np.ndarray, width: int, slots: int, length: int) -> tuple:
-    """Padded, and in as few rows as have the same products."""
+    """Padded, and rotated into as few rows as have the same products. So a checkpoint holds no row of the table."""
     n = values.shape[1]
     columns = np.concatenate([pad_to(values, width, n), pad_to(effects, width, slots, 2, n).reshape(-1, n)])
-    if len(columns) <= length:
-        is_real = columns.any(1)
-        shorter = np.asarray(np.linalg.qr(columns[is_real].T.astype(float), "r")).T
-        columns = np.zeros((len(columns), shorter.shape[1]), np.float32)
-        columns[is_real] = shorter
-    columns = pad_to(columns, min(length, len(columns)))
+    is_real = columns.any(1)
+    shorter = np.asarray(np.linalg.qr(columns[is_real].T.astype(float), "r")).T
+    columns = np.zeros((len(columns), min(length, len(columns))), np.float32)
+    columns[is_real, : shorter.shape[1]] = shorter
+    # Each variable gets a little noise of its own, so that the noises' covariance has an inverse in float32.
+    columns = np.c_[columns, np.sqrt(_LEAST_NOISE) * np.eye(len(columns), width)].astype(np.float32)
     return columns[:width], columns[width:].reshape(width, slots, 2, -1)
 
 

@@ -36,7 +36,7 @@ def order_search(
     with job.stage("candidates"):
         candidates, positions = choose_candidates(job, key, scorer, prior, positions, slots, budget)
     with job.stage("scoring"):
-        table = score_table(job, scorer, prior, candidates, slots)
+        table = score_table(job, scorer, prior, candidates, max(slots, candidates.shape[1]))
     with job.stage("chains"):
         run = run_ladders(job, "chains", subkey(key, "chains"), table, positions, ladder, -(-budget.sweeps // 3))
         best = _best_graph(job, subkey(key, "best"), table, ladder, run, min(_QUENCH_SWEEPS, budget.sweeps))
@@ -48,6 +48,7 @@ def order_search(
     rungs = np.mean(halves, 0)
     rungs += _idle_parents(table, prior, ladder, run) * (1 - rungs.mT)
     diagnostics = diagnose(chains.acceptance, chains.log_density[..., 0], [half[0] for half in halves])
+    diagnostics["candidates"] = candidates.shape[1]
     diagnostics["temperatures"] = ladder.temperatures.astype(float).round(3).tolist()
 
     def graphs(rungs: np.ndarray) -> np.ndarray:

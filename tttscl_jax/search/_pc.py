@@ -1,4 +1,4 @@
-"""The PC algorithm (Spirtes and Glymour, 1991), order-independent, with Fisher's z test."""
+"""The PC algorithm (Spirtes and Glymour, 1991), with Fisher's z test. The columns' order can change its answer."""
 
 import itertools
 

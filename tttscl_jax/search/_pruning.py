@@ -23,6 +23,9 @@ _MARGIN = 0.5  # nats that a member may seem to lose, and still be tried: guesse
 _HOPELESS = 7  # nats: a later view that trails the first by more adds so little that an estimate will do
 _AGREEMENT = 3.0  # nats: about what the guesses err by among sets that large
 _LEADERS = 2  # the best sets of each size are tried with every further candidate, in case the guess missed one
+# With more than 10 candidates, a row has too many promising sets of a size, and only the likeliest are scored:
+# fewer of the larger ones, whose cost grows as the cube of their size.
+_PLENTY, _BUDGET, _FEWEST = 10, 4096, 3
 
 
 def pruned_scores(
@@ -72,6 +75,9 @@ def pruned_scores(
         is_promising = (size <= _ALWAYS) | (all_might_earn & ~is_settled) | is_leader[..., without].any(-1)
         for view in range(len(table)):
             is_wanted = is_promising[view] & is_allowed[:, sets]
+            if members.shape[1] > _PLENTY and size > _ALWAYS:
+                hopes = np.where(is_wanted & is_complete[:, sets], estimates[view].max(-1), -np.inf)
+                is_wanted &= np.argsort(np.argsort(-hopes)) < max(_BUDGET // size**3, _FEWEST)
             if view and size > 1:
                 # The view's lead over the first: its rough one, with the best luck that any smaller set had.
                 rough_lead = rough[view] - rough[0]

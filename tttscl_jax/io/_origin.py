@@ -1,0 +1,100 @@
+"""From a table to the rows that the method reads; and how a saved result, which holds none, finds them again."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tttscl_jax.io._files import read_table
+from tttscl_jax.io._folders import array_file
+from tttscl_jax.io._interventions import Experiments
+from tttscl_jax.io._ownership import TABLE_FILE, TARGETS_FILE
+from tttscl_jax.io._tables import Table, as_table
+from tttscl_jax.methods import Data, Sample, sample_of, softened, unrolled, with_regimes
+from tttscl_jax.runtime import InputError, local_path
+
+_REMEDY = "Give the table that the result came from in --data or, in Python, as Result.load(folder, data=table)."
+
+
+def data_of(table: Table, experiments: Experiments | None, lags: int, *, has_own_score: bool) -> Data:
+    """With a series' past and the experiments' regime as further columns, and without empty rows."""
+    data = Data(
+        table.x,
+        table.lookup.present,
+        table.units,
+        table.levels,
+        tuple(table.kinds),
+        intervened=None if experiments is None else experiments.cells,
+        contexts=table.contexts,
+        is_counted="weights" in table.reading["choices"],
+    )
+    rows = np.arange(len(table.x))
+    if table.timeline is not None:
+        data, rows = unrolled(data, table.timeline, lags)
+    if experiments is not None and not has_own_score:  # which expects the table's own columns
+        data = with_regimes(data, experiments.regimes[rows])
+    return data.rows(~np.isnan(table.x).all(1)[rows])
+
+
+class Origin(NamedTuple):
+    """The first five are the keys of `table.json`."""
+
+    file: str | None  # None if the table came from memory. It is saved as a path from the result's folder
+    layout: dict[str, Any]
+    choices: dict[str, Any]
+    digest: str
+    inflation: float  # how far the rows' dependence overstates the evidence
+    experiments: Experiments | None
+
+    def files(self, folder: Path, *, has_rows: bool) -> dict[str, str | bytes]:
+        record = self._asdict() | {"file": self.file and _relative(self.file, folder), "has_rows": has_rows}
+        record["experiments"] = self.experiments is not None
+        files: dict[str, str | bytes] = {TABLE_FILE: json.dumps(record, indent=2, default=int) + "\n"}
+        if self.experiments is not None:
+            arrays = {name: array for name, array in self.experiments._asdict().items() if array is not None}
+            files[TARGETS_FILE] = array_file(np.savez_compressed, **arrays)
+        return files
+
+    @classmethod
+    def read(cls, folder: Path) -> "Origin":
+        record = json.loads((folder / TABLE_FILE).read_text(encoding="utf-8"))
+        experiments = None
+        if record["experiments"]:
+            with np.load(folder / TARGETS_FILE) as arrays:
+                experiments = Experiments(arrays.get("cells"), arrays["regimes"])
+        file = record["file"] and os.path.normpath(folder.resolve() / record["file"])
+        return cls(file, record["layout"], record["choices"], record["digest"], record["inflation"], experiments)
+
+    def sample(self, run: dict[str, Any], given: Any = None) -> Sample:
+        """From the `given` table or file, or else the file that the run read."""
+        lags = run["settings"]["lags"]
+        data = data_of(self._table(given, lags > 0), self.experiments, lags, has_own_score="score" in run["own"])
+        return sample_of(softened(data, np.isin(run["columns"], run["soft_targets"])), self.inflation)
+
+    def _table(self, given: Any, is_series: bool) -> Table:
+        if given is None and self.file is None:
+            raise InputError(f"An effect needs the table's rows, and this result came from no file. {_REMEDY}")
+        if given is None and not os.path.isfile(str(self.file)):
+            raise InputError(f"An effect needs the table's rows, and {self.file} has moved or is gone. {_REMEDY}")
+        given = self.file if given is None else given
+        is_file = isinstance(given, str | os.PathLike)
+        name = str(local_path(given)) if is_file else "The table"
+        try:
+            table = as_table(
+                read_table(given, **self.layout) if is_file else given, is_series=is_series, **self.choices
+            )
+        except InputError as error:
+            raise InputError(f"{name} has changed, or is another table: {error} {_REMEDY}") from error
+        if table.digest != self.digest:
+            raise InputError(f"{name} has changed since this result was found, or is another table. {_REMEDY}")
+        return table
+
+
+def _relative(file: str, folder: Path) -> str:
+    """So that the two can move together."""
+    try:
+        return Path(os.path.relpath(Path(file).resolve(), folder.resolve())).as_posix()
+    except ValueError:  # on Windows, they may be on different drives
+        return file

@@ -1,0 +1,113 @@
+"""Rows that a mechanism does not describe: slips of the hand, surges, or a trial's few strong responders.
+
+The child is a mixture of two experts (Jacobs et al., 1991): its regression, and a broad normal for the *strays*,
+
+    p(y | parents) = (1 - share) * regression(y | parents) + share * normal(y; mean, scale)
+    logit share = odds . (1, whether a parent is far out, each parent's value)
+
+So a stray costs a few nats however far off it lies, and does not steer the regression. Strays that keep to one side
+of a parent are evidence for that parent, through the odds. A far parent may itself be the slip, so its row is the
+likelier to stray.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.stats import norm
+from jaxtyping import Array, Float
+
+from tttscl_jax.runtime import dot, take
+from tttscl_jax.scoring._design import Blocks, Rows
+from tttscl_jax.scoring._features import squash
+from tttscl_jax.scoring._linalg import PIVOT_FLOOR, solve, weighted_gram, whitener
+from tttscl_jax.scoring._noise import deviations, fit_noise, log_densities
+
+# Priors, on standardised variables.
+_USUAL_ODDS = -5.0
+_FAR_ODDS = 4.0
+_ODDS_VARIANCE = 4.0
+_FAR = 2.5  # a parent starts to be far out here, and is so a standard deviation later
+_LEAST_SCALE = 1.0  # strays spread at least as widely as the variable, so one alone cannot be fitted exactly
+_OWN_COST = 2.0  # nats, for the strays' mean and scale
+
+_SUSPECT = 3.5  # mean absolute residuals: the fit starts without the rows beyond
+_ROUNDS = 4
+_LONGEST_STEP = 2.0  # of Newton's, in log-odds
+_NEVER = -40.0
+
+
+class Strays(NamedTuple):
+    odds: Array
+    mean: Array
+    scale: Array
+
+
+class Mixture(NamedTuple):
+    strays: Strays
+    scales: Array  # of each family of noise about the regression
+    log_likelihoods: Array  # under each
+    penalty: Array
+    errors: Array  # W such that W' W is the covariance of the odds
+
+
+def no_strays(slots: int) -> Strays:
+    return Strays(jnp.zeros(2 + slots).at[0].set(_NEVER), jnp.zeros(()), jnp.ones(()))
+
+
+def stray_features(blocks: Blocks) -> Float[Array, "q m"]:
+    values = blocks[:, 0]
+    is_far = jnp.clip(jnp.abs(values).max(0) - _FAR, 0, 1)
+    return jnp.concatenate([jnp.stack([jnp.ones_like(is_far), is_far]), squash(values)])
+
+
+def suspects(residuals: Rows, weights: Rows) -> Rows:
+    """A first guess at the strays."""
+    sizes = jnp.abs(residuals)
+    usual = (weights * sizes).sum() / jnp.maximum(weights.sum(), 1e-6)
+    return jnp.clip(sizes / (usual + 1e-6) - _SUSPECT, 0, 1)
+
+
+def fit_mixture(y: Rows, residuals: Rows, features: Array, weights: Rows, is_stray: Rows) -> Mixture:
+    """Expectation maximisation about a fixed regression, with one Newton step on the odds in each round."""
+    prior_odds = np.pad(np.array([_USUAL_ODDS, _FAR_ODDS], np.float32), (0, len(features) - 2))
+
+    def improve(carry: tuple[Array, Rows], _: None) -> tuple[tuple[Array, Rows], tuple]:
+        odds, is_stray = carry
+        share = jax.nn.sigmoid(dot(odds, features))
+        information = weighted_gram(features, weights * share * (1 - share)) + jnp.eye(len(odds)) / _ODDS_VARIANCE
+        factor, log_determinant = whitener(information)
+        step = solve(factor, dot(features, weights * (is_stray - share)) - (odds - prior_odds) / _ODDS_VARIANCE)
+        odds += step / jnp.maximum(jnp.abs(step).max() / _LONGEST_STEP, 1)
+
+        mean = _mean(y, weights * is_stray)
+        scale = jnp.sqrt(jnp.maximum(_mean((y - mean) ** 2, weights * is_stray), _LEAST_SCALE**2))
+        noise = jnp.sqrt(jnp.maximum(_mean(residuals**2, weights * (1 - is_stray)), PIVOT_FLOOR))
+        strays = Strays(odds, mean, scale)
+        _, is_stray = mixed(strays, dot(odds, features), y, norm.logpdf(residuals, 0, noise))
+        return (odds, is_stray), (strays, noise, factor, log_determinant)
+
+    _, rounds = jax.lax.scan(improve, (jnp.asarray(prior_odds), is_stray), length=_ROUNDS)
+    strays, noise, factor, log_determinant = take(rounds, -1)
+
+    # A row that normal noise allows may lie outside a light-tailed one, so each family has strays of its own.
+    log_odds = dot(strays.odds, features)
+    _, is_stray = mixed(strays, log_odds, y, log_densities(residuals, noise / deviations()))
+    scales, _ = fit_noise(residuals, weights * (1 - is_stray))
+    by_row, _ = mixed(strays, log_odds, y, log_densities(residuals, scales))
+
+    occam = log_determinant + len(features) * np.log(_ODDS_VARIANCE)  # by Laplace's approximation
+    penalty = (((strays.odds - prior_odds) ** 2).sum() / _ODDS_VARIANCE + occam) / 2 + _OWN_COST
+    return Mixture(strays, scales, (weights * by_row).sum(1), penalty, factor)
+
+
+def mixed(strays: Strays, log_odds: Rows, y: Rows, regular: Array) -> tuple[Array, Array]:
+    """From each row's log-density under the regression: that under the mixture, and the probability that it strays."""
+    stray = log_odds + norm.logpdf(y, strays.mean, strays.scale)
+    either = jnp.logaddexp(regular, stray)
+    return either - jax.nn.softplus(log_odds), jnp.exp(jnp.minimum(stray - either, 0))
+
+
+def _mean(values: Rows, weights: Rows) -> Array:
+    return (weights * values).sum() / jnp.maximum(weights.sum(), 1e-6)
