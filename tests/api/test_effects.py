@@ -105,7 +105,7 @@ def test_a_question_that_makes_no_sense_is_refused(result, arguments, keywords, 
 def test_a_saved_result_gives_the_same_answer_from_the_shell(result, tmp_path, capsys):
     expected = result.effect("dose", "score", (10, 20))
     assert pickle.loads(pickle.dumps(result)).effect("dose", "score", (10, 20)).mean == expected.mean
-    result.save(tmp_path)
+    result.save(tmp_path, rows=True)
     question = ["effect", f"--result={tmp_path}", "--cause=dose", "--effect=score", "--values=10,20"]
     assert main([*question, "--json", "--level=0.8"]) == 0
     answer = json.loads(capsys.readouterr().out)
@@ -113,9 +113,9 @@ def test_a_saved_result_gives_the_same_answer_from_the_shell(result, tmp_path, c
     assert main([*question, "--curve", "--json"]) == 0 and len(json.loads(capsys.readouterr().out)) == 2
     assert main([*question, "--level=90"]) == 2 and "between 0 and 1" in capsys.readouterr().err
 
-    result.save(tmp_path, rows=False)
+    result.save(tmp_path)
     np.testing.assert_array_equal(Result.load(tmp_path).graphs, result.graphs)
-    assert main(question) == 2 and "no rows.npz" in capsys.readouterr().err
+    assert main(question) == 2 and "--data" in capsys.readouterr().err
 
 
 def test_signs_reach_the_dag_and_every_file(result, tmp_path):
@@ -173,7 +173,7 @@ def test_a_forbidden_path_holds_against_the_data(rng, file):
 
 def test_a_series_gives_the_response_at_each_step(rng, tmp_path):
     """Setting a for a step reaches b two steps later, and c with it."""
-    tttscl_jax.discover(loop(rng, N), network=False, **LINEAR).save(tmp_path)
+    tttscl_jax.discover(loop(rng, N), network=False, **LINEAR).save(tmp_path, rows=True)
     result = Result.load(tmp_path)
     x = np.zeros((10, 3))
     for t in range(2, 10):

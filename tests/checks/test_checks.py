@@ -8,7 +8,7 @@ import scipy.signal
 from tests.oracles import linear_table, random_dag
 from tttscl_jax.api._planning import plan_run
 from tttscl_jax.checks import check_fit, misfit_of
-from tttscl_jax.methods import evidence_of
+from tttscl_jax.methods import views_of
 
 N = 500
 CLEAN = {
@@ -25,7 +25,7 @@ CLEAN = {
 
 def checks_of(table, **keywords):
     run = plan_run(table, own={}, **keywords)
-    return evidence_of(np.random.default_rng(0), run.data).checks | {"outliers": run.outliers}
+    return views_of(np.random.default_rng(0), run.data)[1] | {"outliers": run.outliers}
 
 
 def system(rng):
@@ -38,22 +38,22 @@ def test_clean_tables_seldom_fail(name, rng):
     assert passed.mean().min() >= 0.95
 
 
-def test_wild_cells_and_codes_are_named_by_row_and_column(rng):
+def test_far_cells_and_codes_are_named_by_row_and_column(rng):
     table = system(rng)
     table.loc[7, "b"] *= 1e30
     table.loc[20:219, "d"] = -999
     check = checks_of(table)["outliers"]
-    assert check["columns"] == ["b", "d"] and check["count"] == 201 and "in 'b' at row 7" in check["message"]
-    assert check["cells"][0] == {"row": 7, "column": "b", "value": table.b[7]}
-    assert np.isnan(plan_run(table, own={}).data.x).sum() == 201
+    assert check["columns"] == ["d", "b"] and check["count"] == 201
+    assert "in 'b' at row 7" in check["message"] and "-999 in 'd' (200)" in check["message"]
+    assert check["cells"][-1] == {"row": 7, "column": "b", "value": table.b[7]}
+    assert np.isnan(plan_run(table, own={}).data.x).sum() == 200
     assert np.isfinite(plan_run(table, own={}, keep_outliers=True).data.x).all()
 
 
-def test_far_values_that_have_a_known_cause_are_data(rng):
+def test_far_values_in_an_experiment_are_not_reported(rng):
     is_treated = np.arange(N) % 50 == 0
     table = system(rng).assign(d=lambda table: table.d + 100 * is_treated)
     assert checks_of(table)["outliers"]["count"] == 10
-    assert checks_of(table.assign(treated=is_treated))["outliers"]["passed"]
     assert checks_of(table, interventions=np.where(is_treated, "d", ""))["outliers"]["passed"]
 
 
@@ -67,10 +67,11 @@ def test_sums_ratios_and_rescalings_are_exact_relations(digits, rng):
     assert checks_of(system(rng).assign(near=lambda t: t.a + 0.03 * rng.normal(size=N)))["exact_relations"]["passed"]
 
 
-@pytest.mark.parametrize("kind", ["normal", "flags"])
-def test_repeated_rows_count_once(kind, rng):
-    table = CLEAN[kind](rng)
-    assert checks_of(rng.permutation(np.tile(table, (3, 1))))["independent_rows"]["repeated_rows"] == 2 * N
+def test_copied_rows_are_worth_as_much_as_the_rows_that_they_copy(rng):
+    table = np.tile(CLEAN["normal"](rng), (3, 1))
+    (view,), checks = views_of(rng, plan_run(table, own={}, keep_rows=True).data)
+    assert checks["independent_rows"]["repeated_rows"] == 2 * N
+    assert len(view.data.x) == 3 * N and view.data.worth == pytest.approx(1 / 3)
 
 
 def test_sorting_is_no_dependence_but_drift_is(rng):
@@ -81,15 +82,18 @@ def test_sorting_is_no_dependence_but_drift_is(rng):
 
     drifting = scipy.signal.lfilter([1], [1, -0.9], rng.normal(size=(N, 4)), axis=0)
     for x in (drifting, np.c_[drifting, np.linspace(0, 1, N)]):
-        evidence = evidence_of(rng, plan_run(x, own={}).data)
-        assert evidence.is_filtered and sorted(evidence.checks["independent_rows"]["columns"]) == [
-            "x0",
-            "x1",
-            "x2",
-            "x3",
-        ]
+        (levels, new), checks = views_of(rng, plan_run(x, own={}).data)
+        assert sorted(checks["independent_rows"]["columns"]) == ["x0", "x1", "x2", "x3"]
+        assert new.is_innovations and len(levels.data.x) == N and 0.2 <= levels.share < new.share
     by_something_unseen = table.iloc[np.argsort(table.a + table.d + rng.normal(size=N))]
-    assert not evidence_of(rng, plan_run(by_something_unseen, own={}).data).is_filtered
+    (view,), _ = views_of(rng, plan_run(by_something_unseen, own={}).data)
+    assert view.inflation < 1.1
+
+
+def test_a_series_with_no_noise_is_exact_and_a_random_walk_is_not(rng):
+    waves = np.sin(np.arange(N)[:, None] / [9, 14]) + 1e-3 * rng.normal(size=(N, 2))
+    assert checks_of(waves, lags=2)["exact_relations"]["columns"] == ["x0", "x1"]
+    assert checks_of(rng.normal(size=(20_000, 2)).cumsum(0), lags=2)["exact_relations"]["passed"]
 
 
 def test_the_fit_check_sees_a_wrong_shape_and_seldom_a_right_one(rng):

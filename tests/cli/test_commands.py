@@ -97,11 +97,15 @@ def test_many_tables_and_seeds_with_a_seed_graph_and_a_prior(tmp_path, rng, one_
     (tmp_path / "prior.csv").write_text(",a,b\na,0,0\nb,0.5,0\n")
     given = [f"--seed_graph={tmp_path}/seed.csv", f"--edge_prior={tmp_path}/prior.csv", "--keep_training_set"]
     many = [f"--tables={tmp_path}/north.csv,{tmp_path}/south.csv", "--seeds=3,4", f"--out={tmp_path}/out"]
+    (tmp_path / "truth.csv").write_text("cause,effect\nb,a\n")
+    assert main(["discover", *many, f"--truth={tmp_path}/truth.csv"]) == 2
+    given.append(f"--truth={tmp_path}/truth.csv,{tmp_path}/seed.csv")
     assert main(["discover", *many, *given, *QUICK, "--nonetwork", "--nohidden_causes"]) == 0
     for name, rows, seed in [("north", 150, 3), ("north", 150, 4), ("south", 140, 3), ("south", 140, 4)]:
         folder = tmp_path / "out" / name / f"seed_{seed}"
         run = json.loads((folder / "run.json").read_text())
         assert (run["rows"], run["seed"], run["settings"]["seed_graph"]) == (rows, seed, "given")
+        assert (run["metrics"]["f1"] > 0) == (name == "north")
         assert matrix(folder, "stages/seed.csv").stack().loc[lambda p: p > 0].index.tolist() == [("c", "a")]
         assert matrix(folder).loc["a", "b"] == 0 and matrix(folder).loc["b", "a"] > 0.9
         assert np.load(folder / "training_set.npz")["tables"].shape[1:] == (rows, 3)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,4 +128,76 @@ def test_a_detection_limit_is_censored_there():
 
 def test_labels_that_differ_only_in_how_they_were_typed_are_one():
     table = as_table(FRAME.assign(site=np.resize(["Café", "north", "Cafe\u0301", "North.", "Café", "north"], N)))
-    assert table.categories["site"] == ["Café", "north"] and "was read as" in table.warnings[0]
+    assert table.categories["site"] == ["Café", "north"] and "read as one, as at row 2" in table.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["AA", "Aa", "aa"],
+        ["AABb", "AaBb", "aabb"],
+        ["APAC", "EU", "NA"],
+        ["K", "Mg", "Na"],
+        ["*", "**", "***"],
+        ["1:10", "1:160", "1:20", "1:40"],
+    ],
+)
+def test_labels_that_look_like_slips_gaps_or_times_are_labels(labels, file):
+    table = as_table(file(FRAME.assign(c=np.resize(labels, N)).to_csv(index=False)))
+    assert table.categories["c"] == labels and not np.isnan(table.x).any()
+
+
+@pytest.mark.parametrize("labels", [["F", "M"], ["NO", "YES"], ["Asia", "Europe"]])
+def test_na_among_other_words_is_a_gap_unless_it_is_named(labels, file):
+    path = file(FRAME.assign(c=np.resize([*labels, "NA"], N)).to_csv(index=False))
+    table = as_table(path)
+    assert table.categories["c"] == labels and "--not_missing" in table.warnings[0]
+    assert set(as_table(path, not_missing="c=NA").categories["c"]) == {*labels, "NA"}
+
+
+def values_of(table, j=-1):
+    return table.units[0, j] + table.units[1, j] * table.x[:, j].astype(float)
+
+
+def test_per_cents_beside_plain_numbers_are_on_their_scale(rng):
+    percents = rng.integers(5, 95, N)
+    for scale in (1, 100):
+        cells = [f"{p}%" if k % 3 else f"{p / scale}" for k, p in enumerate(percents)]
+        np.testing.assert_allclose(values_of(as_table(FRAME.assign(c=cells))), percents / scale, rtol=1e-5)
+    with pytest.raises(InputError, match="mixes per cents"):
+        as_table(FRAME.assign(c=[f"{p}%" if k % 3 else f"{p / 10}" for k, p in enumerate(percents)]))
+
+
+def test_spaces_group_thousands_and_brackets_are_a_minus(file, rng):
+    amounts = rng.normal(0, 2000, N).round(1)
+    spaced = [f"{amount:,}".replace(",", " ").replace(".", ",") for amount in amounts]
+    bracketed = [f"(${-amount:,})" if amount < 0 else f"${amount:,}" for amount in amounts]
+    for text in (FRAME.assign(c=spaced).to_csv(sep=";", decimal=","), FRAME.assign(c=bracketed).to_csv()):
+        np.testing.assert_allclose(values_of(as_table(file(text))), amounts, atol=0.01)
+
+
+def test_a_dose_in_random_order_is_no_identifier(rng):
+    assert as_table(FRAME.assign(dose=rng.permutation(N), row=rng.permutation(N))).names == ["a", "b", "dose"]
+
+
+@pytest.mark.parametrize("name", [name for name in AWKWARD if name not in ("constant", "empty")])
+def test_the_flag_that_a_warning_names_keeps_the_column(name):
+    frame = FRAME.assign(**{name: AWKWARD[name][0]})
+    flag = re.search(r"To keep it, name it in --(\w+)", as_table(frame).warnings[0])[1]
+    assert name in as_table(frame, **{flag: name}).names
+
+
+@pytest.mark.parametrize(
+    ("values", "gaps"),
+    [
+        ([9, 19, 99], 0),
+        ([199, 299, 999], 0),
+        ([*[1, 2, 4] * 6, 50], 0),
+        ([1, 2, 3, 4, 99], N // 5),
+        ([*range(71, 100), 999], N // 30),
+        ([0.5, 1.7, 2.2, -999, -9999], 2 * N // 5),
+    ],
+)
+def test_only_a_code_that_cannot_be_real_is_a_gap(values, gaps):
+    frame = FRAME.assign(c=np.resize(values, N))
+    assert np.isnan(as_table(frame).x).sum() == gaps and not np.isnan(as_table(frame, keep_outliers=True).x).any()

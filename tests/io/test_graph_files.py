@@ -1,12 +1,15 @@
+from xml.etree import ElementTree
+
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pydot
+import pygraphviz
 import pytest
 from causallearn.utils.TXT2GeneralGraph import txt2generalgraph
 
 from tttscl_jax import InputError
-from tttscl_jax.io import _graph_text
+from tttscl_jax.io import _graph_text, _handovers, with_record
 from tttscl_jax.io._folders import check_writable, write_files
 from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_edges, read_matrix
 from tttscl_jax.io._labelled import labelled_dag
@@ -36,12 +39,32 @@ def test_tetrad_text_is_read_by_causal_learn_and_by_us(file):
         read_edges(file("Graph Nodes:\na;b\nGraph Edges:\n1. a --- b\n"), ["a", "b"])
 
 
-def test_a_hidden_cause_is_a_bidirected_edge_and_no_effect(file):
-    shared = [(NAMES[0], NAMES[2], 0.9)]
-    path = file(_graph_text.tetrad(DAG, shared))
+def test_a_hidden_cause_is_no_edge_between_columns(file):
+    path = file(_graph_text.tetrad(DAG, [(NAMES[2], NAMES[0])]))
     assert txt2generalgraph(str(path)).graph[[0, 2], [2, 0]].tolist() == [1, 1]
     np.testing.assert_array_equal(read_edges(path, NAMES), CHAIN)
-    assert pydot.graph_from_dot_data(_graph_text.dot(DAG, shared))[0].get_edges()[-1].get_dir() == "both"
+
+    dag = labelled_dag(list("abc"), CHAIN[:3, :3], CHAIN[:3, :3])
+    dag = _handovers.with_added_columns(
+        dag, {"added_columns": [{"name": "h", "role": "hidden", "acts_on": ["c", "a"]}]}
+    )
+    for read in (nx.read_graphml(file(_graph_text.graphml(dag))), nx.nx_agraph.read_dot(file(_graph_text.dot(dag)))):
+        assert set(read.edges()) == {("a", "b"), ("b", "c"), ("h", "a"), ("h", "c")}
+        assert read.nodes["h"]["role"] == "hidden"
+
+
+def test_graphviz_draws_every_name_as_it_is():
+    names = ["% fat", "_% fat", "a &amp; b", r"\N"]
+    picture = pygraphviz.AGraph(_graph_text.dot(labelled_dag(names, CHAIN[:4, :4], CHAIN[:4, :4])))
+    assert set(names) <= set(ElementTree.fromstring(picture.draw(format="svg", prog="dot")).itertext())
+
+
+def test_tetrads_brackets_mark_its_own_nodes_and_none_of_ours(file):
+    names = ["[Na+]", "(age)", "c"]
+    text = _graph_text.tetrad(labelled_dag(names, CHAIN[:3, :3], CHAIN[:3, :3]))
+    assert "[" not in text and "(" not in text and (read_edges(file(text), names) == CHAIN[:3, :3]).all()
+    latents = "Graph Nodes:\na;b;c;(L);(M)\n\nGraph Edges:\n1. L --> a\n2. L --> c\n3. a --> M\n4. M --> b\n"
+    assert np.argwhere(read_edges(file(latents), list("abc"))).tolist() == [[0, 1]]
 
 
 def test_names_stay_text_and_come_back(file, rng):
@@ -67,9 +90,10 @@ def test_edge_lists_as_people_save_them(file):
 
 
 def test_a_failed_write_changes_nothing(tmp_path):
-    write_files(tmp_path, {"a.csv": "old", "notes.txt": "mine"})
+    files = with_record({"a.csv": "old"})
+    write_files(tmp_path, files)
     with pytest.raises(UnicodeEncodeError):
         write_files(tmp_path, {"a.csv": "new", "b.csv": "\ud800"})
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.csv": "old", "notes.txt": "mine"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
     with pytest.raises(InputError, match="overwrite the input"):
         check_writable(tmp_path, ["a.csv"], [tmp_path / "a.csv"])

@@ -13,7 +13,7 @@ import pytest
 from tttscl_jax import Result
 from tttscl_jax.io import _handovers
 
-NAMES = ["age (years)", "dose, mg", "温度 -> x", 'a "b" \\', "alone"]
+NAMES = ["age (years)", "dose, mg", "温度 -> x", 'a "b" \\', "alone", "node", "graph", "edge"]
 RUN = {"added_columns": [{"name": "hidden_1", "role": "hidden", "acts_on": NAMES[2:4]}]}
 EDGES = {(NAMES[0], NAMES[1]), (NAMES[0], NAMES[2]), (NAMES[1], NAMES[2])}
 ALL_EDGES = EDGES | {("hidden_1", name) for name in NAMES[2:4]}
@@ -28,7 +28,7 @@ def dag():
 
 def test_dowhy_adjusts_for_the_confounder(dag, rng):
     dowhy = pytest.importorskip("dowhy")
-    table = pd.DataFrame(rng.normal(size=(50, 5)), columns=NAMES)
+    table = pd.DataFrame(rng.normal(size=(50, len(NAMES))), columns=NAMES)
     model = dowhy.CausalModel(table, NAMES[1], NAMES[2], graph=_handovers.dowhy_graph(dag))
     assert model.identify_effect().get_backdoor_variables() == [NAMES[0]]
     model = dowhy.CausalModel(table, NAMES[3], NAMES[2], graph=_handovers.dowhy_graph(dag))

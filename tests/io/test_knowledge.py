@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tttscl_jax import InputError
-from tttscl_jax.io._interventions import experiments_of
+from tttscl_jax.io import as_table, experiments_of
 from tttscl_jax.io._knowledge import Knowledge
 from tttscl_jax.io._names import Names
 
@@ -45,22 +45,27 @@ def test_bad_knowledge_is_refused_by_name(text, message, file):
         constraints(file(text))
 
 
+def table(rows):
+    values = np.random.default_rng(0).normal(size=(rows, 6))
+    return as_table(pd.DataFrame(values, columns=[*NAMES.present, "id"]), drop="id")
+
+
 @pytest.mark.parametrize(
     "targets",
     [
-        [None, "dose 1", ["age", "cure"], ""],
-        pd.DataFrame({"Target": [np.nan, "DOSE 1", "age;cure", "id"]}),
-        'condition,target\na,\nb,dose 1\nc,"age, cure"\na,\n',
-        "target\n\ndose 1\nage cure\n\n",
+        [None, "dose 1", ["age", "cure"], *[""] * 7],
+        pd.DataFrame({"Target": [np.nan, "DOSE 1", "age;cure", *["id"] * 7]}),
+        'condition,target\na,\nb,dose 1\nc,"age, cure"\n' + "a,\n" * 7,
+        "target\n\ndose 1\nage cure\n" + "\n" * 7,
     ],
 )
 def test_targets_in_any_form_give_the_same_cells(targets, file):
     targets = file(targets) if isinstance(targets, str) else targets
-    assert np.argwhere(experiments_of(targets, NAMES, 4).cells).tolist() == [[1, 2], [2, 0], [2, 4]]
-    with pytest.raises(InputError, match="has 4 rows, but the table has 5"):
-        experiments_of(targets, NAMES, 5)
+    assert np.argwhere(experiments_of(targets, table(10)).cells).tolist() == [[1, 2], [2, 0], [2, 4]]
+    with pytest.raises(InputError, match="has 10 rows, but the table has 11"):
+        experiments_of(targets, table(11))
 
 
 def test_an_unknown_target_is_named_with_its_row():
     with pytest.raises(InputError, match=r"row 2: no variable is named 'cur'\. The nearest is 'cure'"):
-        experiments_of([None, "cur"], NAMES, 2)
+        experiments_of([None, "cur"] * 5, table(10))

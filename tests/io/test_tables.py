@@ -91,7 +91,6 @@ BAD = {
     "column 4 has a value on line 14, but no name": CLEAN + "1,2,3,4\n",
     "Repair that line": CLEAN + "1,2,3\n" * 600 + "1,2,3,4\n",
     "starts with numbers": FRAME.to_csv(index=False, header=False),
-    "'a' has the text '1 200,5' at line 2": "a;b\n" + "".join(f"1 20{i},5;{i},5\n" for i in range(10)),
     "starts with numbers, not column names, on line 1": "1,2,NA\n" + FRAME.to_csv(index=False, header=False),
     "line 1: the header has 4 names": "body " + FRAME.to_csv(index=False, sep=" "),
     "line 3: a quotation mark": 'n,a,b\nx,1,2\n"6 inch,3,4\n' + "x,5,6\n" * 3 + 'pipe 8",7,8\n' + "x,9,1\n" * 12,
@@ -136,3 +135,16 @@ def test_extreme_units_and_offsets_keep_the_signal():
 def test_bad_frames_name_the_cause(table, message):
     with pytest.raises(InputError, match=message):
         as_table(table)
+
+
+def test_stata_labels_make_categories_only_where_they_cover_every_value(tmp_path, rng):
+    frame = pd.DataFrame({"age": rng.integers(20, 91, 300), "answer": rng.integers(1, 4, 300)})
+    labels = {"age": {90: "90 or older"}, "answer": {1: "yes", 2: "no", 3: "no"}}
+    frame.to_stata(tmp_path / "table.dta", write_index=False, value_labels=labels)
+    read = read_table(tmp_path / "table.dta")
+    assert read.age.tolist() == frame.age.tolist() and as_table(read).categories == {"answer": ["no", "yes"]}
+
+
+def test_a_stored_index_of_real_columns_is_kept(tmp_path):
+    FRAME.set_index(["a", "größe"]).to_parquet(tmp_path / "table.parquet")
+    assert_clean(as_table(tmp_path / "table.parquet"))

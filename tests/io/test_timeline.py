@@ -96,6 +96,56 @@ def test_each_subject_has_its_own_steps(rng):
     assert timeline.series.tolist() == [0, 1, 2] * (N // 3) and timeline.steps.tolist() == (np.arange(N) // 3).tolist()
     retyped = as_table(frame.assign(who=["Ann.", *frame.who[1:]]), subject="who", is_series=True)
     np.testing.assert_array_equal(retyped.timeline, timeline)
-    assert "'Ann.' was read as 'ann'" in retyped.warnings[0]
+    assert "read as one subject, as at row 0" in retyped.warnings[0] and "Ann" not in retyped.warnings[0]
     with pytest.raises(InputError, match="give lags"):
         as_table(frame, subject="who")
+
+
+def local_hours(start):
+    return pd.date_range(start, periods=N, freq="h", tz="Europe/Paris").strftime("%Y-%m-%d %H:%M")
+
+
+MONTHS = pd.date_range("1958-01-01", periods=400, freq="MS")
+SHORT_FORMS = {
+    "months": pd.date_range("2001-01-01", periods=288, freq="MS").strftime("%b-%y"),
+    "months across 2000": pd.date_range("1995-01-01", periods=120, freq="MS").strftime("%y-%b"),
+    "years of two digits": (MONTHS + pd.Timedelta(days=14)).strftime("%d-%b-%y"),
+    "short years first": pd.date_range("2024-01-01", periods=N).strftime("%y/%m/%d"),
+    "days across New Year": pd.date_range("2022-11-01", periods=150).strftime("%d-%b"),
+    "hours with no year": pd.date_range("2022-12-30", periods=N, freq="h").strftime("%b %d %H:%M"),
+    "a clock past midnight": pd.date_range("2024-01-01 22:00", periods=N, freq="5min").strftime("%H:%M"),
+    "a twelve-hour clock": pd.date_range("2024-01-01 09:00", periods=N, freq="h").strftime("%I:%M %p"),
+    "quarters": pd.period_range("2000Q1", periods=N, freq="Q").strftime("%Y Q%q"),
+    "weeks": pd.date_range("2020-11-02", periods=N, freq="7D").strftime("%G-W%V"),
+    "clocks go back": local_hours("2024-10-26"),
+    "clocks go forward": local_hours("2024-03-30"),
+}
+
+
+@pytest.mark.parametrize("form", SHORT_FORMS)
+@pytest.mark.parametrize("order", [1, -1])
+def test_short_spellings_keep_their_order_oldest_or_newest_first(form, order):
+    table = read(SHORT_FORMS[form][::order], time=None)
+    assert table.timeline.steps.tolist() == list(range(len(table.x)))[::order] and not table.warnings
+
+
+@pytest.mark.parametrize("form", ["days across New Year", "a clock past midnight"])
+def test_shuffled_times_that_do_not_say_their_day_or_year_are_refused(form, rng):
+    with pytest.raises(InputError, match="order in doubt"):
+        read(rng.permutation(SHORT_FORMS[form]))
+
+
+def test_an_unnamed_time_is_used_where_it_is_plain_and_otherwise_refused(rng):
+    frame, years = pd.DataFrame(rng.normal(size=(N, 2)), columns=["a", "b"]), np.arange(2023, 2023 - N, -1)
+    newest_first = list(range(N))[::-1]
+    for table in (frame.assign(Year=years), frame.set_axis(pd.Index(years, name="year"))):
+        assert as_table(table, is_series=True).timeline.steps.tolist() == newest_first
+    assert as_table(frame.assign(on=DAYS[::-1]), columns=["a", "b"], is_series=True).timeline.steps[0] == N - 1
+    for doubtful in (
+        frame.assign(Jahr=years),
+        frame.assign(year=years // 12, month=years % 12),
+        frame.assign(ordered=DAYS[::-1], shipped=DAYS[::-1].shift(2)),
+    ):
+        with pytest.raises(InputError, match=r"order in time is in doubt.*runs backwards.*--time"):
+            as_table(doubtful, is_series=True)
+    assert as_table(frame.assign(stock=years), continuous="stock", is_series=True).timeline.steps[0] == 0

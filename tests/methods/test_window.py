@@ -7,6 +7,7 @@ import scipy.signal
 
 from tttscl_jax import InputError
 from tttscl_jax.methods import Data, Timeline, at_any_lag, unrolled
+from tttscl_jax.methods._subjects import pooled
 
 
 def window(x, lags=2, series=None, steps=None):
@@ -30,12 +31,13 @@ def test_no_lag_crosses_a_gap_or_a_subject(rng):
     assert data.names[2:] == ["x0[t-1]", "x1[t-1]", "x0[t-2]", "x1[t-2]"] and len(rows) > 120
 
 
-def test_subjects_levels_are_taken_out_only_where_they_differ(rng):
+def test_subjects_levels_are_shrunk_only_where_they_differ(rng):
     series, steps = np.divmod(np.arange(600), 20)
     x = remembering(rng, 20, 30, 2).swapaxes(0, 1).reshape(-1, 2)
-    assert not window(x, 1, series, steps)[0].centred_over
+    assert pooled(window(x, 1, series, steps)[0]).kept == 1
     data, _ = window(x + 3 * rng.normal(size=(30, 1))[series], 1, series, steps)
-    assert data.centred_over == 20 and abs(np.corrcoef(data.x[:, :2].T)[0, 1]) < 0.15
+    assert np.corrcoef(data.x[:, :2].T)[0, 1] > 0.7
+    assert pooled(data).steps == pytest.approx(19) and abs(np.corrcoef(pooled(data).searched.x[:, :2].T)[0, 1]) < 0.2
 
 
 @pytest.mark.parametrize("period", [7, 12, 24, 52.18])

@@ -7,7 +7,7 @@ import pytest
 
 from tests.commands import finish, python
 from tests.oracles import compilations
-from tttscl_jax.runtime import Opaque, _cache, _programs, program
+from tttscl_jax.runtime import Opaque, _cache, _programs, make_mesh, program
 
 
 @program(static=1)
@@ -92,3 +92,34 @@ print(float(_halfway(make_mesh(), np.zeros((1, 1, 4), np.float32)).max()))
     ours.unlink()  # as after an upgrade that leaves this program as it was
     for _ in range(2):
         assert float(finish(python("-c", script))[0]) == pytest.approx(np.log(2))
+
+
+def test_nothing_is_loaded_from_where_others_can_write(job, folder):
+    in_a_new_process(job, 2)
+    (program,) = folder.iterdir()
+    for path in (program, folder, folder.parent):
+        mode = path.stat().st_mode
+        path.chmod(mode | 0o002)
+        assert in_a_new_process(job, 2) == (2, True)
+        path.chmod(mode)
+    assert in_a_new_process(job, 2) == (2, False)
+
+
+def test_jaxs_own_cache_is_not_read_from_a_shared_folder(tmp_path, caplog):
+    tmp_path.chmod(0o777)
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    try:
+        make_mesh()
+        assert jax.config.jax_compilation_cache_dir is None and "Others can write" in caplog.text
+    finally:
+        jax.config.update("jax_compilation_cache_dir", None)
+
+
+def test_the_optimisation_level_is_part_of_a_programs_name(job, folder):
+    in_a_new_process(job, 2)
+    usual = jax.config.values["jax_optimization_level"]
+    jax.config.update("jax_optimization_level", "O0")
+    try:
+        assert in_a_new_process(job, 2) == (2, True)
+    finally:
+        jax.config.update("jax_optimization_level", usual)

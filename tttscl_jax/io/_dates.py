@@ -81,7 +81,12 @@ def _readings(cells: pd.Series, series: np.ndarray, where: str) -> list[np.ndarr
         digits = number(r"(\d+)")
         years = _with_centuries(digits) if text.str.contains(r"\d\d").all() else None
         days = pd.to_datetime(pd.DataFrame({"year": 2000, "month": months() + 1, "day": digits}), errors="coerce")
-        return [None if years is None else 12 * years + months(), _without_years(days, series)]
+        readings = [None if years is None else 12 * years + months(), _without_years(days, series)]
+        # Where the number may be a year or a day, only the rows' own order can tell.
+        is_open = years is not None and days.notna().all()
+        return [
+            moments for moments in readings if moments is not None and (not is_open or direction_of(moments, series))
+        ]
     if text.str.fullmatch(r"\d\d?[-/.]\d\d?").any():
         return []
     return _readings_of_dates(cells, series, where)
@@ -148,7 +153,7 @@ def _without_years(dates: pd.Series, series: np.ndarray) -> np.ndarray | None:
     """`dates` are in the leap year 2000. Unless one is its extra day, they are taken to be of ordinary years."""
     if dates.isna().any():
         return None
-    days = dates.dt.dayofyear.to_numpy(float)
+    days = dates.dt.day_of_year.to_numpy(float)
     is_ordinary = not (days == 60).any()
     seconds = (dates - dates.dt.normalize()).dt.total_seconds().to_numpy(float)
     return _round_the_cycle(_DAY * (days - is_ordinary * (days > 60)) + seconds, _DAY * (366 - is_ordinary), series)
@@ -234,7 +239,7 @@ def _on_calendar(dates: pd.Series, series: np.ndarray) -> np.ndarray:
 
 def _across_clock_changes(seconds: np.ndarray, step: float, dates: pd.Series, series: np.ndarray) -> np.ndarray:
     """Local time skips or repeats one hour early on a Sunday, in spring and in autumn."""
-    may_change = (dates.dt.dayofweek == 6) & (dates.dt.hour <= 4) & dates.dt.month.isin(_MONTHS_OF_CLOCK_CHANGES)
+    may_change = (dates.dt.day_of_week == 6) & (dates.dt.hour <= 4) & dates.dt.month.isin(_MONTHS_OF_CLOCK_CHANGES)
     steady = seconds.copy()
     for rows in pd.Series(seconds).groupby(series).indices.values():
         rows = rows if seconds[rows[0]] <= seconds[rows[-1]] else rows[::-1]

@@ -22,7 +22,7 @@ def dot(dag: nx.DiGraph) -> str:
     def listed(attributes: dict[str, object]) -> str:
         return f" [{', '.join(f'{key}={quoted(value)}' for key, value in attributes.items())}]" * bool(attributes)
 
-    # Graphviz takes a name that starts with % for one of its own, and reads entities in a label.
+    # Graphviz takes a name that starts with % for one of its own, and reads entities and escapes in a label.
     ids = {name: str(name) for name in dag}
     for name in dag:
         while ids[name].startswith("%") or (ids[name] != str(name) and ids[name] in dag):
@@ -30,7 +30,7 @@ def dot(dag: nx.DiGraph) -> str:
     lines = []
     for name, role in dag.nodes(data="role"):
         label = str(name).replace("&", "&amp;")
-        own: dict[str, object] = {"label": label} if label != ids[name] else {}
+        own: dict[str, object] = {"label": label} if label != ids[name] or "\\" in label else {}
         lines.append(quoted(ids[name]) + listed(own | ({"role": role, "style": "dashed"} if role else {})))
     for a, b, edge in dag.edges(data=True):
         own = {key: edge[key] for key in ("probability", "sign", "strength") if key in edge}

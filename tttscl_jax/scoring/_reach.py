@@ -21,8 +21,9 @@ def reach_of(values: Float[np.ndarray, " n"]) -> tuple[float, float]:
         return -np.inf, np.inf
     middle = np.median(ordered)
     below, above = np.maximum([middle - low, high - middle], (high - low) / 2) * (1 + _FEW_ROWS / len(ordered))
-    farthest = _FARTHEST * _WIDEST * _bulk(ordered)[1]
-    return max(low - below, middle - farthest), min(high + above, middle + farthest)
+    centre, spread = _bulk(ordered)
+    farthest = _FARTHEST * _WIDEST * spread
+    return max(low - below, min(middle, centre) - farthest), min(high + above, max(middle, centre) + farthest)
 
 
 def within_reach(x: Float[np.ndarray, "n d"], is_number: Bool[np.ndarray, " d"]) -> Float[np.ndarray, "n d"]:
@@ -39,7 +40,7 @@ def centre_and_scale(values: Float[np.ndarray, " n"]) -> tuple[float, float]:
     """The mean and the standard deviation, unless far values would leave the bulk too small to resolve."""
     centre, spread = _bulk(values)
     mean, deviation = float(values.mean(dtype=float)), float(values.std(dtype=float))
-    return (mean, deviation) if deviation <= _WIDEST * spread else (centre, _WIDEST * spread)
+    return (mean, deviation) if not 0 < _WIDEST * spread < deviation else (centre, _WIDEST * spread)
 
 
 def ends_of(values: Float[np.ndarray, " n"]) -> tuple[float, float]:
