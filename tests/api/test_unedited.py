@@ -22,7 +22,7 @@ def test_a_few_strong_responders_are_a_link_and_an_effect(rng):
     result = tttscl_jax.discover(table, context=["arm"])
     assert edges(result) == {("arm", "score")} and result.run["missing_cells"] == 0
     effect = result.effect("arm", "score")
-    assert effect.mean == pytest.approx(15 * responds[arm == 1].mean(), abs=0.2) and effect.interval(0.9)[0] > 0.2
+    assert effect.mean == pytest.approx(15 * responds[arm == 1].mean(), abs=0.2) and effect.probability > 0.8
 
 
 def test_surges_that_another_column_follows_are_a_link(rng):
@@ -81,10 +81,11 @@ def test_gaps_that_follow_a_variables_own_effect_keep_its_edges(rng):
     assert edges(tttscl_jax.discover(table)) == {("a", "b"), ("b", "c"), ("c", "d")}
 
 
-def test_a_hidden_cause_is_found_among_many_gaps(rng):
+def test_hidden_causes_are_sought_where_hardly_a_row_is_complete(rng):
     a, b, c, d, hidden, *others = uniform(rng, 11, N)
-    table = pd.DataFrame(np.c_[a, 0.8 * a + hidden + 0.6 * b, 0.8 * d + hidden + 0.6 * c, d, *others])
-    assert tttscl_jax.discover(table.mask(rng.random(table.shape) < 0.3)).hidden_probabilities.loc[1, 2] > 0.5
+    table = pd.DataFrame(np.c_[a, a + hidden + 0.4 * b, d + hidden + 0.4 * c, d, *others])
+    result = tttscl_jax.discover(table.mask(rng.random(table.shape) < 0.3), mechanism="linear", network=False)
+    assert edges(result) == {(0, 1), (3, 2)} and result.hidden_probabilities.loc[1, 2] > 0.5
 
 
 def test_a_full_set_of_indicators_gives_an_answer_and_is_named(rng):

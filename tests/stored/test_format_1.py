@@ -16,6 +16,7 @@ STORED = Path(__file__).parent / "format_1"
 ANSWERS = dict(np.load(STORED / "answers.npz"))
 TABLE = pd.read_csv(STORED / "table.csv")
 QUICK = {"mechanism": "linear", "noise": "fitted", "chains": 16, "kept_graphs": 12, "train_steps": 30}
+QUICK["pretrained"] = None  # as every network began
 
 
 def contents(folder):
@@ -75,8 +76,18 @@ def test_a_discover_checkpoint_is_continued_and_left_whole(tmp_path):
     assert result.run["resumed_from"] == {"stage": "training", "loop": "training", "step": 9}
     np.testing.assert_allclose(result.edge_probabilities, ANSWERS["discover"], atol=0.05)
     after = contents(tmp_path)
-    assert all(after[name].startswith(content) for name, content in before.items())
+    assert all(after[name] == content for name, content in before.items())
     assert "earlier release" in result.run["warnings"][0]
+
+
+def test_an_old_network_is_never_read_into_another(tmp_path):
+    shutil.unpack_archive(STORED / "discover.zip", tmp_path)
+    flags = {name: value for name, value in QUICK.items() if name != "pretrained"}
+    result = tttscl_jax.discover(TABLE[["sun", "growth"]], checkpoint_dir=tmp_path, **flags)
+    assert result.run["network"]["is_broad"] and result.run["resumed_from"] is None
+    assert "earlier release" in result.run["warnings"][0]
+    again = tttscl_jax.discover(TABLE[["sun", "growth"]], checkpoint_dir=tmp_path, **flags)
+    pd.testing.assert_frame_equal(again.edge_probabilities, result.edge_probabilities)
 
 
 def test_a_discover_checkpoint_of_a_table_that_is_now_read_otherwise_is_set_aside(tmp_path):
@@ -86,7 +97,7 @@ def test_a_discover_checkpoint_of_a_table_that_is_now_read_otherwise_is_set_asid
     result = tttscl_jax.discover(table, checkpoint_dir=tmp_path, **QUICK)
     assert result.run["resumed_from"] is None and any("earlier release" in text for text in result.run["warnings"])
     after = contents(tmp_path)
-    assert all(after[name] == content for name, content in before.items() if name.suffix != ".jsonl")
+    assert all(after[name] == content for name, content in before.items())
     with pytest.raises(tttscl_jax.InputError, match="different data"):
         tttscl_jax.discover(TABLE[["sun", "growth"]], checkpoint_dir=tmp_path, **QUICK)
 

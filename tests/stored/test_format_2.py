@@ -39,7 +39,7 @@ def test_a_series_opens_with_its_lags_its_season_and_its_hidden_cause():
 def test_a_discover_checkpoint_is_continued(tmp_path, one_device):
     shutil.unpack_archive(STORED / "discover.zip", tmp_path)
     result = tttscl_jax.discover(
-        TABLE[["rain", "sun"]], checkpoint_dir=tmp_path, hidden_causes=False, train_steps=30, **QUICK
+        TABLE[["rain", "sun"]], checkpoint_dir=tmp_path, hidden_causes=False, train_steps=30, pretrained=None, **QUICK
     )
     assert result.run["resumed_from"] == {"stage": "training", "loop": "training", "step": 1}
     np.testing.assert_allclose(result.edge_probabilities, ANSWERS["discover"], atol=0.03)

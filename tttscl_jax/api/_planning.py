@@ -27,7 +27,7 @@ from tttscl_jax.io import (
 from tttscl_jax.methods import BUILT_IN, GIVEN, Data, Parts, resolve_start
 from tttscl_jax.models import Captured
 from tttscl_jax.runtime import InputError, Opaque, local_path
-from tttscl_jax.scoring import RegressionScore, Score
+from tttscl_jax.scoring import USUAL_SLOTS, RegressionScore, Score
 from tttscl_jax.search import SEED_GRAPHS
 
 
@@ -71,6 +71,8 @@ def plan_run(
 ) -> Run:
     """Checks the keywords of `discover`. It touches no device."""
     choices = {name: keywords.pop(name) for name in COLUMN_CHOICES if name in keywords}
+    if score is not None:  # which is asked about every parent set
+        keywords.setdefault("max_parents", USUAL_SLOTS)
     seed_graph = _given_seed_graph(keywords)
     folder = None if checkpoint_dir is None else local_path(checkpoint_dir)
     broad = own_network(keywords)

@@ -197,14 +197,14 @@ def check_rows(
             f"rows were counted as {1 / inflation:.0%} of their number. Check for a doubled export or a join."
         )
     if worst.size:
-        remedy = f"The rows were counted as {1 / inflation:.0%} of their number."
+        remedy = f" The rows were counted as {1 / inflation:.0%} of their number." * (inflation > 1.01)
         if has_innovations:
             remedy += " What is new in each row, given the rows before it, was searched too, and shares the answer."
         columns = listed([f"{names[j]!r} ({dependence.autocorrelation[j]:.2f})" for j in worst])
         messages.append(
-            f"The lags do not explain all that carries over from step to step in {columns}. {remedy} Raise --lags."
+            f"The lags do not explain all that carries over from step to step in {columns}.{remedy} Raise --lags."
             if has_lags
-            else f"Rows are not independent: neighbouring ones are correlated in {columns}. {remedy} "
+            else f"Rows are not independent: neighbouring ones are correlated in {columns}.{remedy} "
             "If they are steps in time, use --lags. Otherwise add the subject or batch as a column and name it in "
             "--context or, if the order means nothing, shuffle the rows."
         )

@@ -53,6 +53,13 @@ def numbers_of(cells: pd.Series) -> Numbers:
     return Numbers(values, is_word, is_limit, is_percent, cells[is_gap].unique().tolist())
 
 
+def values_of(column: pd.Series) -> np.ndarray:
+    """NaN wherever a cell is no number."""
+    return (
+        column.to_numpy(float, na_value=np.nan) if column.dtype.kind in "biuf" else numbers_of(text_of(column)).values
+    )
+
+
 def without_spaces(cells: pd.Series) -> pd.Series:
     """In numbers such as 1 247,8."""
     is_grouped = cells.str.fullmatch(_GROUPED_BY_SPACES, na=False)

@@ -7,7 +7,7 @@ reading that counts is the one in which the rows are in order or, failing that, 
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io._cells import numbers_of, place_of, text_of
+from tttscl_jax.io._cells import place_of, text_of, values_of
 from tttscl_jax.runtime import InputError
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -35,7 +35,7 @@ def moments_of(column: pd.Series, series: np.ndarray, where: str) -> np.ndarray:
         return column.astype("int64").to_numpy(float)
     if column.dtype.kind == "M":
         return _on_calendar(column, series)
-    numbers = column.to_numpy(float) if column.dtype.kind in "iuf" else numbers_of(cells).values
+    numbers = values_of(column)
     if np.isfinite(numbers).mean() < 0.5:
         return _likeliest(_readings(cells, series, where), cells, series, where)
     _require_read(np.isfinite(numbers), cells, where)

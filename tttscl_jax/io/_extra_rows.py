@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io._cells import numbers_of, place_of, text_of
+from tttscl_jax.io._cells import numbers_of, place_of, text_of, values_of
 
 _EDGE = 8  # rows at either end, among which they are looked for
 # Each summary's label, with how to compute it. A state may be called SD, and a dog Max.
@@ -91,7 +91,7 @@ def _is_summary(frame: pd.DataFrame, row: int, label: str, is_data: np.ndarray) 
     if re.fullmatch(_PLAINLY_A_SUMMARY, label):
         return True
     statistic = next(name for pattern, name in _SUMMARIES.items() if re.fullmatch(pattern, label))
-    numbers = pd.DataFrame({j: numbers_of(text_of(frame.iloc[:, j])).values for j in range(frame.shape[1])})
+    numbers = pd.DataFrame({j: values_of(frame.iloc[:, j]) for j in range(frame.shape[1])})
     own = numbers.iloc[row].dropna()
     is_close = np.isclose(own, numbers.loc[is_data, own.index].agg(statistic), rtol=0.05, atol=0)
     # Nothing is a sum by chance, and a row of totals may hold means too.

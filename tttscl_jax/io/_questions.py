@@ -16,7 +16,7 @@ from tttscl_jax.io._effect import Effect, require_level, summary
 from tttscl_jax.io._names import Names
 from tttscl_jax.methods import Effects, Sample
 from tttscl_jax.runtime import InputError, logger
-from tttscl_jax.scoring import USUAL_SLOTS, RegressionScore
+from tttscl_jax.scoring import USUAL_SLOTS, RegressionScore, reach_of
 
 _CURVE_POINTS = 9
 _MOST_VALUES = 200
@@ -174,6 +174,7 @@ class Questions:
         data = self._sample.data
         labels = self._run["categories"].get(self._run["columns"][j]) if data.kinds[j] != "continuous" else None
         x = data.x[:, j][~np.isnan(data.x[:, j])]
+        x = x if labels else x.clip(*reach_of(x))
         mean, scale = data.units[:, j].tolist()
         return _Variable(self._names[j], j, labels, data.levels[j] > 0, mean, scale, x)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io._cells import numbers_of, place_of, text_of
+from tttscl_jax.io._cells import place_of, values_of
 from tttscl_jax.runtime import InputError
 
 _MOST_CASES = 1_000_000
@@ -11,8 +11,7 @@ _MOST_CASES = 1_000_000
 
 def counted_rows(weights: pd.Series, source: str) -> tuple[np.ndarray, list[str]]:
     """The row of each case, and any warning."""
-    is_numeric = weights.dtype.kind in "biuf"
-    counts = weights.to_numpy(float, na_value=np.nan) if is_numeric else numbers_of(text_of(weights)).values
+    counts = values_of(weights)
     if (is_bad := ~(np.isfinite(counts) & (counts >= 0) & (counts == counts.round()))).any():
         row = int(is_bad.argmax())
         raise InputError(

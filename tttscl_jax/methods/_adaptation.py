@@ -50,7 +50,7 @@ def read_and_adapt(
     d, width, batch = problem.own, problem.own_width, settings.batch_size
     recipe = broad_recipe(mesh, size, settings.precision)
     at_once = examples_at_once(mesh, size, width)
-    is_known = pad_to(problem.is_observed[:, :d], width)
+    is_known = pad_to((problem.is_observed & (source.x == problem.x))[:, :d], width)  # a lone far value is left out
 
     def some_rows(rng: np.random.Generator) -> np.ndarray:
         """`[batch, SURVEY_ROWS]`, at random. A short table's padding is row -1."""
@@ -74,8 +74,7 @@ def read_and_adapt(
     with job.stage("prediction"):
         rng = host_rng(subkey(key, "comparison"))
         subsamples = [some_rows(rng) for _ in range(-(-_SUBSAMPLES // batch))]
-        x = problem.within_reach()
-        tables = [read(x[rows], rows) for rows in subsamples]
+        tables = [read(source.x[rows], rows) for rows in subsamples]
         best = np.zeros(batch, int)
         replicas = [read(source.draw(mesh, rng, best).x, some_rows(rng)) for _ in range(-(-_REPLICAS // batch))]
         real, synthetic = outputs(parameters, tables), outputs(parameters, replicas)

@@ -72,6 +72,10 @@ class Data(NamedTuple):
         """`x` for a fit by least squares, in which a value that lies far out alone would decide everything."""
         return within_reach(self.x, np.equal(self.levels, 0))
 
+    def among_others(self) -> "Data":
+        """For a model that has no strays: a value that lies far out alone is unknown to it."""
+        return self._replace(x=np.where(self.within_reach() == self.x, self.x, np.float32("nan")))
+
     def beside(self, given: Sequence[Given], values: np.ndarray, levels: int = 0) -> "Data":
         """With further columns. A lag is of its source's kind, and any other has these `levels`."""
         names = list(self.names)

@@ -56,7 +56,7 @@ class Effects:
     """Answers questions about one table. Each family is fitted when a question first needs it."""
 
     def __init__(self, sample: Sample, draws: Draws, score: RegressionScore, seed: int) -> None:
-        self._data = sample.data._replace(x=sample.data.within_reach())
+        self._data = sample.data
         self._inflation = sample.inflation
         self._widening = dict.fromkeys(sample.traits, sample.between_subjects)
         self._draws = draws
@@ -64,6 +64,7 @@ class Effects:
         # One process alone may ask.
         self._mesh = make_mesh(jax.local_devices())
         self._problem = self._data.problem(host_rng(subkey(self._key, "gaps")))
+        self._x = self._problem.within_reach()
         self._scorer = RegressionScorer(self._mesh, self._problem, score)
         self._fits: dict[tuple[int, bytes], Uncertain] = {}
 
@@ -84,7 +85,7 @@ class Effects:
           horizon: how many steps in time to follow. The cause is set in the first alone.
           is_direct: whether every other variable is held as it is.
         """
-        low, high = np.nanmin(self._data.x[:, cause]), np.nanmax(self._data.x[:, cause])
+        low, high = self._x[:, cause].min(), self._x[:, cause].max()
         inside = values.clip(low, high)
         beyond = np.nan_to_num(values - inside)[:, None] / (high - low)
         points = np.append(inside, [(low + high) / 2] * bool(beyond.any()))
@@ -118,7 +119,7 @@ class Effects:
             first, start = call
             question = Question(cause, effect, values[first : first + 2], worths, self._sources())
             chosen = routes(np.resize(np.arange(start, min(start + batch, len(active))), batch))
-            return what_if(self._mesh, horizon, self._scorer.stats, self._problem.x, question, chosen)
+            return what_if(self._mesh, horizon, self._scorer.stats, self._x, question, chosen)
 
         calls = [(first, start) for first in range(0, len(values), 2) for start in range(0, len(active), batch)]
         for (first, start), found in zip(calls, run_each(self._mesh, run, calls), strict=True):

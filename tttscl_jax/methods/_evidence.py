@@ -55,7 +55,8 @@ def views_of(
     # In a series, a row that comes again is another step. Counted rows have no order, and repeat as they should.
     repeats, worth = (0, 1.0) if past or data.is_counted else copies_of_rows(np.c_[data.x, flags])
     data = data._replace(worth=worth)
-    relations = exact_relations(data.x, data.units, np.flatnonzero(np.less_equal(data.levels[: data.own], 2)))
+    numbers = np.flatnonzero(np.less_equal(data.levels[: data.own], 2))
+    relations = exact_relations(data.among_others().x, data.units, numbers)
     tested = unexplained(x[:, : data.own], x[:, past]) if past else x[:, : data.own].copy()
     noiseless = [j for j in noiseless_series(x[:, : data.own], tested) if j not in data.contexts] if past else []
     tested[:, list(data.contexts)] = 0  # nothing is claimed of how they come about

@@ -68,7 +68,9 @@ def seek_hidden(
         return None
     # Draws in the gaps keep the covariances, which is all that these chains read. They add noise, and no evidence.
     together = np.sort(known[may_share])[:2].prod()
-    scorer = _scorer(job, key, data.rows(slice(MOST_ROWS)).filled(host_rng(subkey(key, "gaps"))), settings)
+    scorer = _scorer(
+        job, key, data.rows(slice(MOST_ROWS)).among_others().filled(host_rng(subkey(key, "gaps"))), settings
+    )
     heat = settings.temperature * inflation * (1 / together + 1 - together)
     budget = Budget(settings.chains, settings.sweeps, 0, float(heat))
     # Ties, filled gaps and a wrong model distort a noise just as a hidden cause does.

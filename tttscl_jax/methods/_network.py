@@ -126,7 +126,7 @@ def _subsamples(rng: np.random.Generator, source: Source) -> Tables:
     drawn = [rng.choice(source.rows, min(source.rows, ROWS), replace=False) for _ in range(_SUBSAMPLES)]
     rows = np.stack([np.resize(some, ROWS) for some in drawn])
     is_set = problem.is_set[rows] if source.has_interventions else None
-    return Tables(problem.within_reach()[rows], is_set, problem.levels, source.rows, problem.own)
+    return Tables(source.x[rows], is_set, problem.levels, source.rows, problem.own)
 
 
 def _reweight(ensemble: np.ndarray, log_factors: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tttscl_jax.models import SIZES
 from tttscl_jax.runtime import MAX_SEED, InputError, Validated, require_choice, require_known, setting
-from tttscl_jax.scoring import MECHANISMS, NOISES
+from tttscl_jax.scoring import MECHANISMS, NOISES, USUAL_SLOTS
 from tttscl_jax.search import SEED_GRAPHS
 
 GIVEN = "given"  # the `seed_graph`, or the `pretrained`, of a run that starts from a user's own
@@ -69,7 +69,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "mechanism": "nonlinear",
         "noise": "gaussian",
-        "max_parents": 8,
         "edge_penalty": 1.0,
         "hidden_causes": False,
         "seed_graph": "notears",
@@ -103,6 +102,8 @@ def resolve_start(preset: str, changes: dict[str, Any], obstacle: str, own_size:
     """
     require_choice("preset", preset, PRESETS)
     require_known(Settings, changes)
+    if (PRESETS[preset] | changes).get("kernel") == "edge":  # every one of its moves pays for every slot
+        changes = {"max_parents": USUAL_SLOTS} | changes
     presumed = Settings(model_size=own_size) if own_size else Settings()
     settings = dataclasses.replace(presumed, **PRESETS[preset] | changes)
     unlike = [

@@ -1,6 +1,6 @@
 """The device mesh, compiled programs, resumable loops and settings, shared by every layer. None of it is public."""
 
-from tttscl_jax.runtime._arrays import dot, pad_to, ravel, take, unravel
+from tttscl_jax.runtime._arrays import dot, logaddexp, pad_to, ravel, take, unravel
 from tttscl_jax.runtime._devices import announce_devices, hardware
 from tttscl_jax.runtime._errors import InputError
 from tttscl_jax.runtime._job import Job, logger
@@ -43,6 +43,7 @@ __all__ = [
     "host_key",
     "host_rng",
     "local_path",
+    "logaddexp",
     "logger",
     "make_mesh",
     "one_ahead",

@@ -14,6 +14,13 @@ def dot(a: ArrayLike, b: ArrayLike) -> Array:
     return jnp.matmul(a, b, precision="highest")
 
 
+def logaddexp(a: Array, b: Array) -> Array:
+    """`jnp.logaddexp` without its `log1p`, which takes most of the time for digits that a sum of nats has lost."""
+    larger = jnp.maximum(a, b)
+    gap = jnp.where(larger > -jnp.inf, jnp.minimum(a, b) - larger, 0)
+    return larger + jnp.log(1 + jnp.exp(gap))
+
+
 def take(tree: Any, index: Any) -> Any:
     """`leaf[index]` for each leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)

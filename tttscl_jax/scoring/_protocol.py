@@ -37,11 +37,11 @@ class Score(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class RegressionScore:
-    """The built-in `Score`, with the arguments of `scoring.prepare` and the defaults of `discover`."""
+    """The built-in `Score`, with the arguments of `scoring.prepare` and the models that `discover` uses by default."""
 
     mechanism: str = "adaptive"
     noise: str = "adaptive"
-    max_parents: int = 16
+    max_parents: int = 8
     penalize: bool = True
 
     def __post_init__(self) -> None:

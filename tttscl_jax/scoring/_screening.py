@@ -10,6 +10,7 @@ from tttscl_jax.scoring._linalg import PIVOT_FLOOR, whitener
 from tttscl_jax.scoring._stats import Stats, pattern_of
 
 _RIDGE = 1.0
+_ROUNDING = 1e-4  # of a variance: more than float32 loses when the chosen blocks are taken out of a collinear one
 
 
 def forward_selection(stats: Stats, child: Array, eligible: Bool[Array, " d"], count: int) -> Float[Array, " d"]:
@@ -21,7 +22,8 @@ def forward_selection(stats: Stats, child: Array, eligible: Bool[Array, " d"], c
         def add(k: Array, carry: tuple) -> tuple:
             # `explained` holds every feature's projections on the whitened blocks chosen so far.
             explained, own, cross, residual, gains = carry
-            options = jnp.where(eligible & jnp.isneginf(gains), _gains(own, cross, residual, n), -jnp.inf)
+            options = _gains(own, cross, residual, n)
+            options = jnp.where(eligible & jnp.isneginf(gains) & jnp.isfinite(options), options, -jnp.inf)
             best = options.argmax()
             projections = dot(explained[..., best].reshape(-1, b).T, explained.reshape(-1, b * d))
             left = _across(stats, view, child, best, b).reshape(b, -1) - projections
@@ -88,5 +90,5 @@ def _rows(stats: Stats, child: Array) -> Array:
 
 def _whiten(own: Float[Array, "b b"], n: Array) -> Float[Array, "b b"]:
     diagonal = jnp.diag(own)
-    extra = jnp.maximum(diagonal, PIVOT_FLOOR) - diagonal + _RIDGE / n * (jnp.arange(len(own)) > 0)
+    extra = jnp.maximum(diagonal, 0) - diagonal + _ROUNDING + _RIDGE / n * (jnp.arange(len(own)) > 0)
     return whitener(own + jnp.diag(extra))[0]

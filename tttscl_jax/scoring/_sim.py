@@ -159,7 +159,7 @@ def log_density(given: Conditional, values: Float[Array, " n"]) -> Float[Array, 
     noise = jax.lax.switch(given.family, LOG_DENSITIES, (z - given.mean) / given.scale)
     numeric = noise - jnp.log(given.scale)
     if given.strays is not None and given.stray_odds is not None:
-        numeric, _ = mixed(given.strays, given.stray_odds, z, numeric)
+        numeric = mixed(given.strays, given.stray_odds, z, numeric)
     numeric += log_slopes
     if (steps := given.encoder.steps) is not None:
         cuts = steps.cuts[given.view][step_of(steps, values) + jnp.arange(2)[:, None]]

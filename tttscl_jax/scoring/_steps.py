@@ -72,7 +72,7 @@ def fit_steps(x: Float[np.ndarray, " n"], mean: float, scale: float, zero: float
     """On the host, from the values that were observed. `zero` is where a count's zero lies among them, or NaN."""
     distinct, counts = np.unique(x.astype(float), return_counts=True)
     grid = _grid(distinct, counts)
-    is_first = _first_of_each_step(counts, is_scale=0 < np.ptp(distinct) < _SCALE_POINTS * grid)
+    is_first = _first_of_each_step(counts, is_scale=bool(np.ptp(distinct) < _SCALE_POINTS * grid))
     starts = np.append(0, counts.cumsum())[np.append(is_first, True)]
     values = _step_values(np.repeat(distinct, counts), starts, grid)
 

@@ -15,14 +15,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.stats import norm
 from jaxtyping import Array, Float
 
-from tttscl_jax.runtime import dot, take
+from tttscl_jax.runtime import dot, logaddexp, take
 from tttscl_jax.scoring._design import Blocks, Rows
 from tttscl_jax.scoring._features import squash
 from tttscl_jax.scoring._linalg import PIVOT_FLOOR, solve, weighted_gram, whitener
-from tttscl_jax.scoring._noise import deviations, fit_noise, log_densities
+from tttscl_jax.scoring._noise import LOG_DENSITIES, deviations, fit_noise, log_densities
 
 # Priors, on standardised variables.
 _USUAL_ODDS = -5.0
@@ -32,8 +31,8 @@ _FAR = 2.5  # a parent starts to be far out here, and is so a standard deviation
 _LEAST_SCALE = 1.0  # strays spread at least as widely as the variable, so one alone cannot be fitted exactly
 _OWN_COST = 2.0  # nats, for the strays' mean and scale
 
-_SUSPECT = 3.5  # mean absolute residuals: the fit starts without the rows beyond
-_ROUNDS = 4
+_SUSPECT = 4.5  # mean absolute residuals: the fit starts without the rows beyond
+_ROUNDS = 5
 _LONGEST_STEP = 2.0  # of Newton's, in log-odds
 _NEVER = -40.0
 
@@ -84,29 +83,32 @@ def fit_mixture(y: Rows, residuals: Rows, features: Array, weights: Rows, is_str
         mean = _mean(y, weights * is_stray)
         scale = jnp.sqrt(jnp.maximum(_mean((y - mean) ** 2, weights * is_stray), _LEAST_SCALE**2))
         noise = jnp.sqrt(jnp.maximum(_mean(residuals**2, weights * (1 - is_stray)), PIVOT_FLOOR))
-        strays = Strays(odds, mean, scale)
-        _, is_stray = mixed(strays, dot(odds, features), y, norm.logpdf(residuals, 0, noise))
-        return (odds, is_stray), (strays, noise, factor, log_determinant)
+        as_stray = dot(odds, features) + _log_normal(y - mean, scale)
+        is_stray = jax.nn.sigmoid(as_stray - _log_normal(residuals, noise))
+        return (odds, is_stray), (Strays(odds, mean, scale), noise, factor, log_determinant)
 
-    _, rounds = jax.lax.scan(improve, (jnp.asarray(prior_odds), is_stray), length=_ROUNDS)
+    rounds = jax.lax.scan(improve, (jnp.asarray(prior_odds), is_stray), length=_ROUNDS)[1]
     strays, noise, factor, log_determinant = take(rounds, -1)
 
     # A row that normal noise allows may lie outside a light-tailed one, so each family has strays of its own.
     log_odds = dot(strays.odds, features)
-    _, is_stray = mixed(strays, log_odds, y, log_densities(residuals, noise / deviations()))
-    scales, _ = fit_noise(residuals, weights * (1 - is_stray))
-    by_row, _ = mixed(strays, log_odds, y, log_densities(residuals, scales))
+    as_stray = log_odds + _log_normal(y - strays.mean, strays.scale)
+    is_regular = jax.nn.sigmoid(log_densities(residuals, noise / deviations()) - as_stray)
+    scales, _ = fit_noise(residuals, weights * is_regular)
+    by_row = mixed(strays, log_odds, y, log_densities(residuals, scales))
 
     occam = log_determinant + len(features) * np.log(_ODDS_VARIANCE)  # by Laplace's approximation
     penalty = (((strays.odds - prior_odds) ** 2).sum() / _ODDS_VARIANCE + occam) / 2 + _OWN_COST
     return Mixture(strays, scales, (weights * by_row).sum(1), penalty, factor)
 
 
-def mixed(strays: Strays, log_odds: Rows, y: Rows, regular: Array) -> tuple[Array, Array]:
-    """From each row's log-density under the regression: that under the mixture, and the probability that it strays."""
-    stray = log_odds + norm.logpdf(y, strays.mean, strays.scale)
-    either = jnp.logaddexp(regular, stray)
-    return either - jax.nn.softplus(log_odds), jnp.exp(jnp.minimum(stray - either, 0))
+def mixed(strays: Strays, log_odds: Rows, y: Rows, regular: Array) -> Array:
+    """Each row's log-density under the mixture, from that under the regression."""
+    return logaddexp(regular, log_odds + _log_normal(y - strays.mean, strays.scale)) - logaddexp(log_odds, 0 * y)
+
+
+def _log_normal(values: Rows, scale: Array) -> Rows:
+    return LOG_DENSITIES[0](values / scale) - jnp.log(scale)
 
 
 def _mean(values: Rows, weights: Rows) -> Array:

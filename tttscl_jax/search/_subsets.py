@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from tttscl_jax.runtime import logaddexp
+
 
 def sum_over_subsets(log_weights: Float[Array, "*batch s"]) -> Float[Array, "*batch s"]:
     """For each subset, the log of the total weight of the subsets within it: a zeta transform, one bit at a time."""
@@ -16,18 +18,11 @@ def sum_over_subsets(log_weights: Float[Array, "*batch s"]) -> Float[Array, "*ba
     def add_candidate(_: Array, totals: Array) -> Array:
         # Each pass sums over the top bit, and then makes it the lowest. After the last, all are back in place.
         without, within = jnp.split(totals, 2)
-        return jnp.stack([without, _logaddexp(without, within)], 1).reshape(totals.shape)
+        return jnp.stack([without, logaddexp(without, within)], 1).reshape(totals.shape)
 
     # With the batch last, every operation runs along it.
     totals = jax.lax.fori_loop(0, size.bit_length() - 1, add_candidate, log_weights.reshape(-1, size).T)
     return totals.T.reshape(*batch, size)
-
-
-def _logaddexp(a: Array, b: Array) -> Array:
-    """`jnp.logaddexp` without its `log1p`, which takes most of the time for digits that a sum of nats has lost."""
-    larger = jnp.maximum(a, b)
-    gap = jnp.where(larger > -jnp.inf, jnp.minimum(a, b) - larger, 0)
-    return larger + jnp.log(1 + jnp.exp(gap))
 
 
 def to_matrix(candidates: Int[np.ndarray, "d c"], values: np.ndarray, variables: int = 0) -> np.ndarray:
