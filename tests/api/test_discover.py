@@ -129,6 +129,8 @@ def test_the_estimator_follows_scikit_learn(rng):
     first = tttscl_jax.TTTSCL(seed=3, tiers=[["falls"], ["mud"], ["rain"]], **QUICK)
     second = clone(first).set_params(seed=4, tiers=[["rain"], ["mud"], ["falls"]])
     assert first.get_params()["tiers"][0] == ["falls"] and first.seed == 3
+    with pytest.raises(InputError, match="chians"):
+        second.set_params(chians=3)
     assert second.fit(chain(rng)) is second and second.result_.run["seed"] == 4
     np.testing.assert_array_equal(second.adjacency_matrix_, np.eye(3, k=1))
     assert list(second.feature_names_in_) == second.variables_ and not hasattr(clone(second), "adjacency_matrix_")
@@ -137,7 +139,7 @@ def test_the_estimator_follows_scikit_learn(rng):
 def test_a_checkpoint_is_refused_under_other_knowledge(rng, tmp_path):
     table = chain(rng)
     tttscl_jax.discover(table, network=False, checkpoint_dir=tmp_path, **QUICK)
-    assert json.loads((tmp_path / "manifest.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "manifest.json").read_text())["format_version"] == 3
     with pytest.raises(InputError, match="different knowledge"):
         tttscl_jax.discover(table, network=False, checkpoint_dir=tmp_path, forbidden=[("mud", "rain")], **QUICK)
     with pytest.raises(InputError, match="checkpoint of `discover`"):

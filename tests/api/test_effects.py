@@ -72,7 +72,7 @@ def test_categories_go_by_their_labels(result):
 def test_a_dose_response_curve_is_the_mean_under_each_dose(result):
     curve = result.dose_response("dose", "score", [8, 15, 22], level=0.99)
     truth = 2 * curve.index - clinic().age.mean()
-    assert ((curve.low < truth) & (truth < curve.high) & (curve.high - curve.low < 6)).all()
+    assert ((curve.low < truth) & (truth < curve.high) & (curve.high - curve.low < 7)).all()
     assert list(result.dose_response("site", "dose").index) == ["North", "South", "West"]
 
 

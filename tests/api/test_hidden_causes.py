@@ -30,8 +30,11 @@ def test_a_hidden_cause_is_no_edge_and_reaches_the_model_the_training_set_and_th
     training = pd.DataFrame(result.training_set.tables.reshape(-1, 5), columns=list(table))
     for drawn in (simulated(loaded), training):
         assert drawn.b.corr(drawn.c) == pytest.approx(table.b.corr(table.c), abs=0.12)
-    assert "b <-> c" in (tmp_path / "graph.txt").read_text() and "dir=both" in (tmp_path / "graph.dot").read_text()
-    assert nx.read_graphml(tmp_path / "graph.graphml").edges["b", "c"]["bidirected"]
+    assert (
+        "b <-> c" in (tmp_path / "graph.txt").read_text()
+        and '"hidden_1" -> "b"' in (tmp_path / "graph.dot").read_text()
+    )
+    assert set(nx.read_graphml(tmp_path / "graph.graphml")["hidden_1"]) == {"b", "c"}
 
     without = discover(table, hidden_causes=False)
     assert without.hidden_probabilities is None and edges(without) & {("b", "c"), ("c", "b")}

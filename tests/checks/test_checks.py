@@ -88,6 +88,9 @@ def test_sorting_is_no_dependence_but_drift_is(rng):
     by_something_unseen = table.iloc[np.argsort(table.a + table.d + rng.normal(size=N))]
     (view,), _ = views_of(rng, plan_run(by_something_unseen, own={}).data)
     assert view.inflation < 1.1
+    trends = (1.2 + rng.normal(size=(N, 4))).cumsum(0)
+    walks = np.c_[rng.normal(size=(N, 4)).cumsum(0), pd.bdate_range("2020", periods=N).day]
+    assert all(views_of(rng, plan_run(x, own={}).data)[0][0].inflation > 10 for x in (trends, walks))
 
 
 def test_a_series_with_no_noise_is_exact_and_a_random_walk_is_not(rng):

@@ -18,7 +18,7 @@ def test_the_example_runs_with_the_default_preset(tmp_path, monkeypatch):
     run = json.loads((tmp_path / "run.json").read_text())
     assert run["metrics"]["auprc"] > 95 and run["metrics"]["shd"] <= 1
     assert "rainfall -> soil_moisture" in out and "AUROC" in out and "Devices: 1 x cpu" in err and "training" in err
-    assert run["format_version"] == 3 and run["resumed_from"] is None and len(run["devices"]) == 1
+    assert run["format_version"] == 4 and run["resumed_from"] is None and len(run["devices"]) == 1
     assert run["seconds"]["training"]["run"] > 0 and run["search"]["chains_agree"]
     assert {path.name for path in (tmp_path / "stages").iterdir()} == {
         "seed.csv",
@@ -31,6 +31,8 @@ def test_the_example_runs_with_the_default_preset(tmp_path, monkeypatch):
     assert list(edges) == ["cause", "effect", "probability", "sign", "strength"] and "All checks passed" in out
     assert nx.is_directed_acyclic_graph(nx.from_pandas_edgelist(edges, "cause", "effect", create_using=nx.DiGraph))
     assert len((tmp_path / "training.jsonl").read_text().splitlines()) == run["settings"]["train_steps"]
+    effect = finish(start("effect", f"--result={tmp_path}", "--cause=pesticide", "--effect=pests", "--json"))[0]
+    assert json.loads(effect)["interval"][1] < 0 and not (tmp_path / "rows.npz").exists()
 
 
 def test_simulate_discover_evaluate(tmp_path, capsys, one_device):
@@ -59,11 +61,12 @@ def test_simulate_discover_evaluate(tmp_path, capsys, one_device):
         (["--example", "--preset=huge"], "preset"),
         (["--example", "--truth=nowhere.csv"], "nowhere.csv"),
         (["--example", "--flagfile=nowhere"], "nowhere"),
-        (["--example", "--num_processes=2"], "--coordinator_address"),
+        (["--example", "--num_processes=2", "--out=new"], "--coordinator_address"),
         (["--example", "--out=edges.csv"], "Cannot write"),
         (["--data=edges.csv"], "overwrite the input"),
+        (["--example"], "edges.csv is not from tttscl"),
         (["--example", "extra"], "extra"),
-        (["--example", "--profile_dir=edges.csv"], "Cannot write"),
+        (["--example", "--profile_dir=edges.csv", "--out=new"], "Cannot write"),
         (["--example", f"--out={'x' * 300}"], "Cannot write"),
         (["--example", "--checkpoint_dir=gs://bucket/saved"], "is a URL"),
         (["--example", "--seed_graph=notars"], "notears, pc, random"),
@@ -73,10 +76,11 @@ def test_simulate_discover_evaluate(tmp_path, capsys, one_device):
 )
 def test_bad_input_gets_status_2_and_loses_nothing(arguments, message, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("edges.csv").write_text("earlier")
+    earlier = "a,b\n" + "".join(f"{k**0.5},{k**1.5}\n" for k in range(12))
+    Path("edges.csv").write_text(earlier)
     assert main(["discover", "--out=.", "--nocache", *arguments]) == 2
     assert message in capsys.readouterr().err
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_help_and_the_flag_files(capsys):

@@ -196,6 +196,7 @@ def test_the_flag_that_a_warning_names_keeps_the_column(name):
         ([1, 2, 3, 4, 99], N // 5),
         ([*range(71, 100), 999], N // 30),
         ([0.5, 1.7, 2.2, -999, -9999], 2 * N // 5),
+        ([-999, 1e7, *np.linspace(0, 1, N - 2)], 1),
     ],
 )
 def test_only_a_code_that_cannot_be_real_is_a_gap(values, gaps):

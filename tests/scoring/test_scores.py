@@ -158,6 +158,24 @@ def test_bad_arguments_are_named(rng, bad):
         scoring.prepare(rng.normal(size=(20, 3)), **bad)
 
 
+def test_a_child_that_does_not_exist_has_no_score(rng):
+    stats, parents = scoring.prepare(rng.normal(size=(30, 3))), np.zeros(3, bool)
+    for child in (3, -1):
+        with pytest.raises(ValueError, match=f"no variable {child}"):
+            scoring.local_score(stats, child, parents)
+        assert np.isnan(local_score(stats, child, parents))
+
+
+def test_a_stray_row_costs_a_few_nats_however_far_off_it_lies(rng):
+    """The relation is tight, so the row is hundreds of the noise's deviations off, and still within both ranges."""
+    a, noise = rng.uniform(-1, 1, (2, 400))
+    clean = np.c_[a, a + 0.002 * noise]
+    slipped = clean.copy()
+    slipped[a.argmax(), 1] = -0.9
+    scores = [local_score(scoring.prepare(x, noise="fitted"), 1, np.array([True, False])) for x in (clean, slipped)]
+    assert 0 < scores[0] - scores[1] < 25
+
+
 def test_importing_is_light_and_changes_nothing():
     program = """
 import sys, warnings, jax, absl.flags

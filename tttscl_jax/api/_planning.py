@@ -12,7 +12,7 @@ from scipy.special import logit
 
 from tttscl_jax.api._run import Run
 from tttscl_jax.api._starting_point import built_in_network, own_network
-from tttscl_jax.checks import Verdict, check_far, pasted_message
+from tttscl_jax.checks import Verdict, check_far
 from tttscl_jax.io import (
     COLUMN_CHOICES,
     Experiments,
@@ -157,8 +157,6 @@ def _check_far(table: Table, experiments: Experiments | None) -> Verdict:
 def _cautions(table: Table, data: Data, outliers: Verdict) -> Iterable[str]:
     n, d = len(data.x), data.own
     names = data.names
-    if table.pasted_rows:
-        yield pasted_message(table.pasted_rows)
     if not outliers["passed"]:
         yield outliers["message"]
     is_gap = np.isnan(table.x[~np.isnan(table.x).all(1)])

@@ -17,7 +17,9 @@ _NEGLIGIBLE = 0.05
 _LAGS = 30
 _PERSISTENT = 0.8  # autocorrelations at which rows are worth a fifth of their number
 _MOSTLY_PERSISTENT = 0.5  # and three fifths
+_TRENDING = 0.9
 _HELD = 0.1
+_REGULAR = 0.7  # the share of a calendar's steps that are alike
 _RESETS = 0.15  # at most this share of a sorted column's changes go back, each to start a group again
 _RESET_SIZE = 1.2  # and on average by this many standard deviations, where a river rises by less
 _MOST_PREDICTORS = 20
@@ -59,7 +61,10 @@ def dependence_of(
     is_held = is_dependent & ~is_categorical & ((np.diff(x, axis=0) != 0).mean(0) < _HELD)
     persistence, directions = _persistent_directions(z[:, is_dependent])
     # Rows that are sorted by something unseen are alike in one direction, which no correlation is the worse for.
-    overlap = min(overlaps.max(), _autocorrelations(directions[:, -2:]).prod(1).sum() if len(persistence) > 1 else 0)
+    # Ranks cannot tell that from several trends.
+    overlap = overlaps.max()
+    if (curves[0] > _TRENDING).sum() < 2:
+        overlap = min(overlap, _autocorrelations(directions[:, -2:]).prod(1).sum() if len(persistence) > 1 else 0)
     is_drifting = not is_held.any() and _drifts(z[:, is_dependent & ~is_categorical])
     return Dependence(keys, curves[0], 1 + 2 * max(float(overlap), 0), is_drifting)
 
@@ -123,7 +128,8 @@ def _unrecorded_groups(changes: np.ndarray, jumps: np.ndarray, is_categorical: n
     for j in np.flatnonzero(~is_categorical):
         is_back = min(changes[:, j] < 0, changes[:, j] > 0, key=np.sum)
         onward = np.abs(changes[~is_back, j])
-        is_calendar = np.isclose(onward, onward.max(initial=0), 0.01).all()  # as the hours of the day are
+        step = np.median(onward)
+        is_calendar = step > 0 and np.isclose(onward, step, 0.01).mean() > _REGULAR  # as the days of a month are
         is_seldom = 0 < is_back.sum() <= _RESETS * (~is_back).sum() and 2 * is_back.sum() <= np.count_nonzero(onward)
         if is_seldom and not is_calendar and np.abs(jumps[is_back, j]).mean() > _RESET_SIZE:
             return is_back

@@ -26,4 +26,5 @@ def example() -> tuple[pd.DataFrame, np.ndarray]:
     t["pests"] = np.exp(3 + 0.15 * (t.temperature - 18) - 0.5 * t.pesticide + rng.normal(0, 0.3, n))
     t["leaf_area"] = 0.08 * t.soil_moisture + 3 * t.fertiliser / (80 + t.fertiliser) + rng.normal(0, 0.25, n)
     t["harvest"] = 2 * t.leaf_area - 0.9 * np.log1p(t.pests) + rng.uniform(-0.8, 0.8, n)
+    t.attrs["is_example"] = True
     return t, np.array([[cause in _PARENTS.get(effect, ()) for effect in t] for cause in t])

@@ -44,7 +44,7 @@ def without_extra_rows(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     is_numeric = is_number.sum(0) > is_word.sum(0)
 
     reasons: dict[int, str] = {}
-    if not is_number[0].any() and is_word[0, is_numeric].sum() >= max(min(2, is_numeric.sum()), 1):
+    if not is_number[0].any() and is_filled[0, is_numeric].sum() >= max(min(2, is_numeric.sum()), 1):
         reasons[0] = "holds units or a second header"
     for k in reversed(range(1, len(ends))):
         # A note starts in the first column. Among numbers it is plain to see, even where a comma splits it.

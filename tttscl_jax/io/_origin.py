@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tttscl_jax.io._example import example
 from tttscl_jax.io._files import read_table
 from tttscl_jax.io._folders import array_file
 from tttscl_jax.io._interventions import Experiments
@@ -39,9 +40,10 @@ def data_of(table: Table, experiments: Experiments | None, lags: int, *, has_own
 
 
 class Origin(NamedTuple):
-    """The first five are the keys of `table.json`."""
+    """The fields are the keys of `table.json`."""
 
     file: str | None  # None if the table came from memory. It is saved as a path from the result's folder
+    is_example: bool  # the built-in table, which is made again
     layout: dict[str, Any]
     choices: dict[str, Any]
     digest: str
@@ -65,7 +67,7 @@ class Origin(NamedTuple):
             with np.load(folder / TARGETS_FILE) as arrays:
                 experiments = Experiments(arrays.get("cells"), arrays["regimes"])
         file = record["file"] and os.path.normpath(folder.resolve() / record["file"])
-        return cls(file, record["layout"], record["choices"], record["digest"], record["inflation"], experiments)
+        return cls(*(record[name] for name in cls._fields))._replace(file=file, experiments=experiments)
 
     def sample(self, run: dict[str, Any], given: Any = None) -> Sample:
         """From the `given` table or file, or else the file that the run read."""
@@ -74,6 +76,8 @@ class Origin(NamedTuple):
         return sample_of(softened(data, np.isin(run["columns"], run["soft_targets"])), self.inflation)
 
     def _table(self, given: Any, is_series: bool) -> Table:
+        if given is None and self.is_example:
+            given, _ = example()
         if given is None and self.file is None:
             raise InputError(f"An effect needs the table's rows, and this result came from no file. {_REMEDY}")
         if given is None and not os.path.isfile(str(self.file)):

@@ -26,7 +26,7 @@ from tttscl_jax.io._labelled import copies_of, dag_csv, window_csv, window_matri
 from tttscl_jax.io._model import Fitted, causal_model
 from tttscl_jax.io._model_file import model_file
 from tttscl_jax.io._origin import Origin
-from tttscl_jax.io._ownership import POSTERIOR_FILE, ROWS_FILE
+from tttscl_jax.io._ownership import POSTERIOR_FILE, ROWS_FILE, TABLE_FILE
 from tttscl_jax.io._posterior import Posterior, posterior_file, rows_file
 from tttscl_jax.io._privacy import synthetic_only, without_cells
 from tttscl_jax.io._questions import Questions
@@ -249,9 +249,7 @@ class Result:
             raise InputError(f"{folder} holds no whole result of tttscl discover: {error}.") from error
         if data is not None:
             if fields["_origin"] is None:
-                raise InputError(
-                    f"{folder} is of an earlier format, which cannot take its table again. Leave out data."
-                )
+                raise InputError(f"{folder} has no {TABLE_FILE}, so it cannot take its table again. Leave out data.")
             fields["_sample"] = fields["_origin"].sample(fields["run"], data)
         return cls(**fields)
 
@@ -260,7 +258,7 @@ class Result:
             return self._sample
         if self._origin is None:
             raise InputError(
-                f"An effect needs the table's rows, and this result of an earlier format has no {ROWS_FILE}. "
+                f"An effect needs the table's rows, and this result has no {ROWS_FILE} or {TABLE_FILE}. "
                 "Run discover again."
             )
         return self._origin.sample(self.run)

@@ -14,7 +14,7 @@ from tttscl_jax.io._model import Fitted
 from tttscl_jax.io._model_file import read_model
 from tttscl_jax.io._names import Names
 from tttscl_jax.io._origin import Origin
-from tttscl_jax.io._ownership import POSTERIOR_FILE, ROWS_FILE, contents_of
+from tttscl_jax.io._ownership import POSTERIOR_FILE, ROWS_FILE, TABLE_FILE, contents_of
 from tttscl_jax.io._posterior import Posterior, read_posterior, read_rows
 from tttscl_jax.io._trained import read_nested
 from tttscl_jax.methods import TrainedNetwork, TrainingSet
@@ -46,6 +46,7 @@ def read_result(folder: Path) -> dict[str, Any]:
     has_hidden = run.get("hidden_causes") is not None
     has_posterior = run["format_version"] >= 3
     posterior = read_posterior(folder / POSTERIOR_FILE, run) if has_posterior else Posterior.around(dag, run)
+    has_origin = run["format_version"] >= 4 and (folder / TABLE_FILE).exists()
     has_rows = ROWS_FILE in contents_of(folder).get("result", ()) and (folder / ROWS_FILE).exists()
     return {
         "edge_probabilities": answer,
@@ -62,7 +63,7 @@ def read_result(folder: Path) -> dict[str, Any]:
         "_fitted": fitted,
         "_posterior": posterior,
         "_sample": read_rows(folder / ROWS_FILE, run) if has_rows else None,
-        "_origin": Origin.read(folder) if run["format_version"] >= 4 else None,
+        "_origin": Origin.read(folder) if has_origin else None,
         "_folder_with_rows": folder.resolve() if has_rows else None,
         "_marginals": json.loads((folder / "marginals.json").read_text()),
         "_network": _read_network(folder / "network.npz", run["network"]) if run.get("network") else None,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.checks import FarCell, far_cells, normal_scores, pasted_rows
+from tttscl_jax.checks import FarCell, far_cells, normal_scores, pasted_message, pasted_rows
 from tttscl_jax.io._cells import place_of, with_positions, without_codes
 from tttscl_jax.io._choices import Choices, Roles, roles_of
 from tttscl_jax.io._clock import clock_of
@@ -46,7 +46,7 @@ class Table(NamedTuple):
     index: pd.Index  # of the rows that the user gave
     rows: np.ndarray  # which of those each of ours is
     pasted_rows: int  # left out, as later copies of the whole table
-    reading: dict[str, Any]  # what it takes to read the table again: its `file` and `layout`, and the `choices`
+    reading: dict[str, Any]  # what it takes to read the table again: the first fields of an `Origin`
     digest: str  # of the values, whichever kind of file or frame held them
 
     @property
@@ -73,6 +73,7 @@ def as_table(table: Any, *, is_series: bool = False, **keywords: Any) -> Table:
     _check_names(frame, roles.chosen, source)
     reading = {
         "file": given.attrs.get("file"),
+        "is_example": given.attrs.get("is_example", False),
         "layout": given.attrs.get("layout", {}),
         "choices": roles.as_keywords(frame.columns),
     }
@@ -87,6 +88,7 @@ def as_table(table: Any, *, is_series: bool = False, **keywords: Any) -> Table:
         is_pasted = pasted_rows(np.stack([pd.factorize(column.values)[0] for column in read.values()], 1))
     if is_pasted.any():
         rows = rows[~is_pasted]
+        warnings.append(pasted_message(int(is_pasted.sum())))
         read, set_aside = _read_columns(_taken(frame, rows), chosen, roles, source)
     frame = _taken(frame, rows)
 

@@ -33,7 +33,7 @@ _CPU_BATCH = 10  # draws per call and device
 _MOST_HIDDEN = 24  # causes in one draw: its factors, and then its likeliest pairs
 _WIDEST = 24  # variables that a cause of unknown reach may act on
 _FEW_STEPS = 20  # routes are padded to it, times a power of two
-_LEAST_WHOLE = 30  # rows with no gap and no intervention, from which to judge hidden causes
+_LEAST_WHOLE = 30  # rows with no intervention, from which to judge hidden causes
 _KEPT_FITS = 4000
 
 
@@ -228,7 +228,7 @@ class Effects:
     def _confounding(self) -> tuple[np.ndarray, Float[np.ndarray, "m v d"]]:
         """The view in which each variable's slopes were judged, and their biases."""
         draws, problem, d = self._draws, self._problem, self._data.own
-        is_whole = problem.is_observed[:, : problem.variables].all(1) & ~problem.is_set[:, problem.is_child].any(1)
+        is_whole = problem.is_row & ~problem.is_set[:, problem.is_child].any(1)
         reach = _hidden_causes(draws) & (np.array(self._data.levels[:d]) <= 2)
         if not reach.any() or is_whole.sum() < _LEAST_WHOLE:
             return np.zeros(d, int), np.zeros((*draws.edges.shape[:2], d), bool)

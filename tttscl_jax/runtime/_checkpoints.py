@@ -17,7 +17,7 @@ from tttscl_jax.runtime._errors import InputError
 from tttscl_jax.runtime._manifest import FORMAT_VERSION, MANIFEST, claim, read_manifest, require_same
 from tttscl_jax.runtime._mesh import from_first_process
 
-_LOCK = ".lock"
+_LOCK = ".tttscl.lock"
 _BESIDE = "format_{}"  # the subfolder that takes new checkpoints, so that an earlier release's stay whole
 
 

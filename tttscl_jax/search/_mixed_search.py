@@ -124,7 +124,9 @@ def _target(
     effects = additive.effects(candidates, is_parent)
     beyond = np.maximum(per_candidate(candidates, _full_gains(scorer, best)) - effects.gains + effects.costs, 0)
     beyond *= is_parent
-    edge_odds = beyond**2 / (beyond + _MIMICKED) - effects.costs - prior.edge_penalty
+    # Heat takes from a curve's gain, which was kept only for beating its cost.
+    costs = bic + (effects.costs - bic) / heat
+    edge_odds = beyond**2 / (beyond + _MIMICKED) - costs - prior.edge_penalty
     edge_odds = np.where(is_allowed, edge_odds + per_candidate(candidates, prior.log_odds), IMPOSSIBLE)
 
     noises = _noises(additive.values, effects.columns, is_parent)

@@ -1,0 +1,35 @@
+"""Results of format 4 open with their strays, and find their table. Checkpoints of format 3 resume."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import numpyro
+import pandas as pd
+import pytest
+
+import tttscl_jax
+
+pytestmark = pytest.mark.usefixtures("one_device")
+STORED = Path(__file__).parent / "format_4"
+TABLE = pd.read_csv(STORED / "table.csv")
+QUICK = {"mechanism": "linear", "noise": "fitted", "chains": 16, "network": False, "hidden_causes": False}
+
+
+def test_a_result_opens_with_its_strays_and_reads_its_table_again():
+    """A unit of rain adds 2 of grass. One field in ten has 20 more."""
+    result = tttscl_jax.Result.load(STORED / "result")
+    observed = numpyro.handlers.condition(
+        result.model, {name: TABLE[name].to_numpy() for name in TABLE} | {"regime": 1}
+    )
+    site = numpyro.handlers.trace(observed).get_trace()["grass"]
+    log_densities = site["fn"].log_prob(site["value"])
+    np.testing.assert_allclose(log_densities, np.load(STORED / "answers.npz")["grass"], atol=1e-3, rtol=1e-3)
+    assert log_densities.min() > -10
+    assert result.effect("rain", "grass", (1, 2)).mean == pytest.approx(2, abs=0.4)
+
+
+def test_a_discover_checkpoint_is_continued(tmp_path):
+    shutil.unpack_archive(STORED / "discover.zip", tmp_path)
+    result = tttscl_jax.discover(TABLE, interventions=["rain"] * 10 + [None] * 190, checkpoint_dir=tmp_path, **QUICK)
+    assert result.run["resumed_from"]["loop"] == "hard_graphs" and set(result.dag.edges) == {("rain", "grass")}
