@@ -98,10 +98,12 @@ class Data(NamedTuple):
             given=(*self.given, *given),
         )
 
-    def filled(self, rng: np.random.Generator) -> "Data":
-        """With a random draw in each gap."""
+    def filled(self, rng: np.random.Generator, is_free: Any = False) -> "Data":
+        """With a random draw in each gap: one of the column's own values, unless that `is_free`."""
         is_gap = np.isnan(self.x)
-        return self._replace(x=np.where(is_gap, fill_gaps(rng, self.within_reach()), self.x)) if is_gap.any() else self
+        if not is_gap.any():
+            return self
+        return self._replace(x=np.where(is_gap, fill_gaps(rng, self.within_reach(), is_free), self.x))
 
     def problem(self, rng: np.random.Generator, *, is_padded: bool = True) -> Problem:
         return make_problem(

@@ -67,14 +67,14 @@ def seek_hidden(
         job.warn(f"Hidden causes were not sought, since that takes {_LEAST_ROWS} rows with no intervention.")
         return None
     # Draws in the gaps keep the covariances, which is all that these chains read. They add noise, and no evidence.
-    together = np.sort(known[may_share])[:2].prod()
-    scorer = _scorer(
-        job, key, data.rows(slice(MOST_ROWS)).among_others().filled(host_rng(subkey(key, "gaps"))), settings
-    )
+    together = np.sort(known[may_share])[:3].prod()
+    is_continuous = np.equal(data.kinds, "continuous")
+    filled = data.rows(slice(MOST_ROWS)).among_others().filled(host_rng(subkey(key, "gaps")), is_continuous)
+    scorer = _scorer(job, key, filled, settings)
     heat = settings.temperature * inflation * (1 / together + 1 - together)
     budget = Budget(settings.chains, settings.sweeps, 0, float(heat))
     # Ties, filled gaps and a wrong model distort a noise just as a hidden cause does.
-    is_smooth = np.equal(data.kinds[: data.own], "continuous") & (settings.noise != "gaussian")
+    is_smooth = is_continuous[: data.own] & (settings.noise != "gaussian")
     suspects = Suspects(may_share, is_smooth * (1 - misfit) * np.maximum(1 - 4 * (1 - known), 0))
     return mixed_search(job, key, scorer, found.prior, found.posterior, suspects, budget)
 

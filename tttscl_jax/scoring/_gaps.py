@@ -10,6 +10,7 @@ taken from one covariance matrix of all the rows, so that equivalent linear grap
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -108,8 +109,11 @@ def _information(covariances: Float[np.ndarray, "f p p"], place: np.ndarray) -> 
     return -np.log1p(-np.minimum(squared, 1 - 1e-9)) / 2
 
 
-def fill_gaps(rng: np.random.Generator, x: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
-    """Draws each gap given the rest of its row, under a normal, and moves it to the nearest value of its column."""
+def fill_gaps(rng: np.random.Generator, x: Float[np.ndarray, "n d"], is_free: Any = False) -> Float[np.ndarray, "n d"]:
+    """Draws each gap given the rest of its row, under a normal, and moves it to the nearest value of its column.
+
+    In the columns that are `is_free`, a draw stays where it fell, which keeps their covariances.
+    """
     is_observed = ~np.isnan(x)
     mean, covariance = _fit_normal(x[:MOST_ROWS].astype(float), is_observed[:MOST_ROWS])
     precision = np.linalg.inv(covariance)
@@ -117,9 +121,10 @@ def fill_gaps(rng: np.random.Generator, x: Float[np.ndarray, "n d"]) -> Float[np
     for rows, columns, spread in _conditionals(precision, is_observed):
         noise = np.linalg.cholesky(spread) @ rng.normal(size=(*columns.shape, 1))
         filled[rows, columns] = _expected(filled, precision, rows, columns, spread) + noise[..., 0]
-    for j in np.flatnonzero(~is_observed.all(0) & is_observed.any(0)):
+    filled += mean
+    for j in np.flatnonzero(~is_observed.all(0) & is_observed.any(0) & ~np.asarray(is_free)):
         values = np.unique(x[is_observed[:, j], j])
-        filled[:, j] = values[np.searchsorted((values[1:] + values[:-1]) / 2, filled[:, j] + mean[j])]
+        filled[:, j] = values[np.searchsorted((values[1:] + values[:-1]) / 2, filled[:, j])]
     return np.where(is_observed, x, filled).astype(x.dtype)
 
 

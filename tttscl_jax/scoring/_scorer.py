@@ -32,6 +32,7 @@ _CPU_BATCH = 16  # families per device: about a cache's worth
 _ACCELERATOR_BATCH = 1024  # over all devices: one variable seldom has more families, and the rest would be padding
 # Most parent sets are small, and a program with fewer slots gives them the same score in a fraction of the time.
 _FEW_SLOTS, USUAL_SLOTS = 4, 8
+_CROWDED_COST = 4  # families with more slots than that take so many times the memory, and come a few at a time
 _CELLS_WORTH_A_COMPILATION = 30_000
 
 
@@ -117,10 +118,12 @@ class Scorer:
     def _padded(self, parents: np.ndarray) -> np.ndarray:
         return pad_to(parents, self.width)
 
-    def _map(self, function: Callable, shared: Any, *families: np.ndarray, part: int | None = None) -> Any:
+    def _map(
+        self, function: Callable, shared: Any, *families: np.ndarray, part: int | None = None, is_crowded: bool = False
+    ) -> Any:
         """`function(shared, *family)` for each family, or one `part` of it, in batches of one size."""
         count = len(families[0])
-        batch = batch_size(self.mesh)
+        batch = batch_size(self.mesh) // (_CROWDED_COST if is_crowded else 1)
 
         def run(start: int) -> Any:
             index = np.resize(np.arange(start, min(start + batch, count)), batch)
@@ -213,8 +216,9 @@ class RegressionScorer(Scorer):
         """Children of one kind go together, so that a batch runs only that kind's likelihood."""
         _, children, *_ = families
         kinds = self._kinds[children]
+        is_crowded = stats.model.max_parents > USUAL_SLOTS
         results = [
-            self._map(function, (stats, kind), *take(families, kinds == kind), part=part)
+            self._map(function, (stats, kind), *take(families, kinds == kind), part=part, is_crowded=is_crowded)
             for kind in np.unique(kinds).astype(np.int32)
         ]
         place = np.argsort(np.argsort(kinds, kind="stable"))
