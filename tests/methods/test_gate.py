@@ -54,7 +54,9 @@ def test_a_prior_reweights_a_pairs_three_outcomes():
     np.testing.assert_allclose(tilted, np.array([[0, 0.1], [0.6, 0]]) / (0.1 + 0.6 + 0.3), atol=0.005)
 
 
-@pytest.mark.parametrize("change", [{"model_size": "small"}, {"network_input": "data"}, {"kernel": "edge"}])
+@pytest.mark.parametrize(
+    "change", [{"model_size": "small"}, {"network_input": "data"}, {"kernel": "edge", "max_parents": 8}]
+)
 def test_settings_that_the_pre_trained_network_cannot_serve_start_from_scratch(change):
     assert resolve("default", **change) == Settings(pretrained="none", train_steps=250, **change)
     with pytest.raises(InputError, match=f"cannot be used with {next(iter(change))}"):

@@ -82,7 +82,7 @@ def test_copies_ties_and_outliers_stay_finite(rng):
 
 def test_a_padded_table_gets_the_same_scores_and_models(rng, job):
     x, graphs = collider_table("sensor", rng, 1000), np.stack([COLLIDER, COLLIDER.T, COLLIDER])
-    stats = scoring.prepare(x, "adaptive", "adaptive")
+    stats = scoring.RegressionScore().prepare(scoring.make_problem(x, is_padded=False))
     scorer = scoring.RegressionScorer(job.mesh, scoring.make_problem(x), scoring.RegressionScore())
     by_view = scorer.scores(np.repeat([0, 1], 3), np.tile([0, 1, 2], 2), np.tile(COLLIDER.T, (2, 1)))
     np.testing.assert_allclose(np.logaddexp(*by_view.reshape(2, 3)), local_scores(stats, COLLIDER), atol=0.3)

@@ -229,6 +229,7 @@ class Effects:
         """The view in which each variable's slopes were judged, and their biases."""
         draws, problem, d = self._draws, self._problem, self._data.own
         is_whole = problem.is_row & ~problem.is_set[:, problem.is_child].any(1)
+        is_whole &= (self._x == problem.x).all(1)  # this model has no strays
         reach = _hidden_causes(draws) & (np.array(self._data.levels[:d]) <= 2)
         if not reach.any() or is_whole.sum() < _LEAST_WHOLE:
             return np.zeros(d, int), np.zeros((*draws.edges.shape[:2], d), bool)

@@ -84,7 +84,7 @@ def family_of(stats: Stats, view: Array, child: Array, mask: Array, kind: Any, a
     codes = stats.codes[slots] if model.levels else None
     parents = gather_parents(model, stats.encoder, slots, used, stats.features[view, slots], codes)
     weights = stats.weights[pattern_of(stats, child)]
-    if also_observed is not None:
+    if also_observed is not None and stats.cell_weights is not None:
         members = jnp.append(slots, jnp.array([child, also_observed]))
         is_member = jnp.append(used, jnp.array([True, also_observed != child]))
         corrections = jnp.where(is_member[:, None], stats.cell_weights[members], 1).prod(0)

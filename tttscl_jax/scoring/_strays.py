@@ -99,6 +99,9 @@ def fit_mixture(y: Rows, residuals: Rows, features: Array, weights: Rows, is_str
 
     occam = log_determinant + len(features) * np.log(_ODDS_VARIANCE)  # by Laplace's approximation
     penalty = (((strays.odds - prior_odds) ** 2).sum() / _ODDS_VARIANCE + occam) / 2 + _OWN_COST
+    # Results store the mean, and that of one stray is its value. So it is rounded, the finer the more there are.
+    grid = jnp.exp2(-jnp.round(jnp.log2(1 + (weights * (1 - is_regular[0])).sum())))
+    strays = strays._replace(mean=jnp.round(strays.mean / grid) * grid)
     return Mixture(strays, scales, (weights * by_row).sum(1), penalty, factor)
 
 
