@@ -18,7 +18,8 @@ from benchmarks.common import markdown, remembered
 from benchmarks.worlds import KINDS, world
 from tttscl_jax.api import plan_run
 from tttscl_jax.io import read_edges
-from tttscl_jax.methods import consult, edge_probabilities, inquire, judged, views_of
+from tttscl_jax.learner import Consultation, adaptation_source, consult, corrected, edge_probabilities, weighed
+from tttscl_jax.posterior import combined, infer, views_of
 from tttscl_jax.runtime import Job, hardware, host_key
 
 OUT = flags.DEFINE_string("out", "results/parts", "Where runs are kept. Use a new folder for new code.")
@@ -33,27 +34,33 @@ _SEARCH, _WHOLE = "The search alone", "The whole"
 def answers(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """One search, and each way of going on from it."""
     run, job, key = plan_run(table, own={}), Job(), host_key(0)
-    views, _ = views_of(np.random.default_rng(0), run.data)
-    belief, source, consultation = inquire(job, key, views[-1], run.settings, run.parts)
-    broad, d = run.parts.broad, run.data.own
-    graphs = source.corpus.graphs.copy()
+    views, _ = views_of(job, np.random.default_rng(0), run.data, run.parts)
+    inferences = infer(job, key, views, run.settings)
+    lead, posterior, d = inferences[0], combined(inferences), run.data.own
+    source = adaptation_source(job, key, lead, run.settings)
+    graphs = source.graphs.copy()
     for k, graph in enumerate(graphs):
         order = np.random.default_rng(k).permutation(d)
         graph[:d, :d] = graph[np.ix_(order, order)]
-    mislabelled = source._replace(corpus=source.corpus._replace(graphs=graphs))
-    shuffled = consult(job, key, run.settings, belief, mislabelled, broad)
+    true, shuffled = (
+        consult(job, key, posterior, lead, run.settings, s) for s in (source, source._replace(graphs=graphs))
+    )
 
-    def through(level: str, clues: np.ndarray = consultation.clues) -> np.ndarray:
-        return judged(broad.gates[level], belief, clues).edges
+    def through(level: str, consultation: Consultation = true) -> np.ndarray:
+        opinion = weighed(run.parts.broad.gates[level], posterior, lead, consultation)
+        return corrected(key, posterior, opinion, lead.limits).edge_probabilities()
 
+    alone = np.zeros((d, d))
+    for window, readings in zip(true.windows, true.readings, strict=True):
+        alone[np.ix_(window, window)] = edge_probabilities(readings.real)
     found = {
-        _SEARCH: belief.ensemble,
+        _SEARCH: posterior.edge_probabilities(),
         "The search, recalibrated": through("search"),
-        "The pre-trained network alone": edge_probabilities(consultation.readings.real),
+        "The pre-trained network alone": alone,
         "Both, with no synthetic tables": through("network"),
         "Both, compared but with no steps": through("compared"),
         _WHOLE: through("adapted"),
-        "The whole, on shuffled graphs": through("adapted", shuffled.clues),
+        "The whole, on shuffled graphs": through("adapted", shuffled),
     }
     return {name: pd.DataFrame(p, run.table.names, run.table.names) for name, p in found.items()}
 

@@ -7,9 +7,11 @@ import pytest
 import tttscl_jax
 from tests.commands import finish, python
 from tttscl_jax import graphs, models, scoring, search, simulation, training
+from tttscl_jax.api import Workload
 from tttscl_jax.cli._launch import Launch
 from tttscl_jax.io._delimited import Layout
-from tttscl_jax.methods import Pretraining, Settings, Workload
+from tttscl_jax.pretraining import Pretraining
+from tttscl_jax.settings import Settings
 
 DOCS = Path(__file__).parents[1] / "docs"
 

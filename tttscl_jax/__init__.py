@@ -4,19 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tttscl_jax.api import (
-        TTTSCL,
-        Effect,
-        Prediction,
-        Pretrained,
-        Result,
-        TrainingSet,
-        discover,
-        discover_many,
-        predict,
-        pretrain,
-        read_table,
-    )
+    from tttscl_jax.api import TTTSCL, Pretrained, discover, discover_many, predict, pretrain
     from tttscl_jax.runtime import InputError
 
 __all__ = [

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import tttscl_jax
 from benchmarks.adag import baselines
 from benchmarks.adag.cells import Cell
-from tttscl_jax.methods import adag
+from tttscl_jax.pretraining import adag
 from tttscl_jax.runtime import Job, best_time, make_mesh
 
 _PEER_DOMAINS = 30

@@ -15,7 +15,7 @@ import tttscl_jax
 from benchmarks.throughput.ratios import our_local_scores, training_step
 from tttscl_jax import scoring
 from tttscl_jax.graphs import metrics
-from tttscl_jax.io import adjacency_of
+from tttscl_jax.result import adjacency_of
 from tttscl_jax.runtime import best_time
 from tttscl_jax.simulation import linear_table, random_families
 

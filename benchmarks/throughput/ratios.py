@@ -8,11 +8,12 @@ import jax
 import numpy as np
 
 from tttscl_jax import scoring
-from tttscl_jax.graphs import Constraints, extend
-from tttscl_jax.methods import Data, Parts, Settings, resolve, search, training_rate
+from tttscl_jax.api import training_rate
+from tttscl_jax.graphs import Constraints, extend, mean_matrix
 from tttscl_jax.models import SIZES, training_flops
 from tttscl_jax.runtime import Job, best_time, chunked_map, host_key
-from tttscl_jax.search import Budget, GraphPrior, edge_search
+from tttscl_jax.search import Budget, GraphPrior, best_graph, edge_search
+from tttscl_jax.settings import resolve
 from tttscl_jax.simulation import linear_table, random_families
 
 D, N = 20, 1000
@@ -83,7 +84,8 @@ def chain_moves() -> dict:
             job.mesh, scoring.make_problem(x), scoring.RegressionScore("linear", "gaussian")
         )
         prior = GraphPrior.of(Constraints.none(D), edge_penalty=5.0)
-        return edge_search(job, host_key(0), scorer, prior, truth, Budget(chains, sweeps, 1, temperature))[0].ensemble
+        samples = edge_search(job, host_key(0), scorer, prior, truth, Budget(chains, sweeps, 1, temperature))
+        return mean_matrix(samples.by_temperature[0])
 
     our_seconds, ours = best_time(our_frequencies)
     start = time.perf_counter()
@@ -140,22 +142,21 @@ def time_to_flop(d: int) -> dict:
 
     their_seconds, marks = best_time(lambda: np.asarray(flopsearch.flop(x, 2.0, restarts=20)))
     their_bic = bic(extend((marks > 0) | (marks.T == 2), np.random.default_rng(0)))
-    settings = Settings(
-        mechanism="linear",
-        noise="gaussian",
-        edge_penalty=penalty - math.log(d / 10),  # the search adds that much
-        seed_graph="random",
-        chains=8,
-        sweeps=24,
-        kept_graphs=1,
-    )
+    prior = GraphPrior.of(Constraints.none(d), edge_penalty=penalty)
+    budget = Budget(chains=8, sweeps=48, kept_graphs=1)
+
+    def our_graph(key: np.ndarray) -> np.ndarray:
+        job = Job()
+        scorer = scoring.RegressionScorer(
+            job.mesh, scoring.make_problem(x), scoring.RegressionScore("linear", "gaussian")
+        )
+        return best_graph(job, key, scorer, prior, prior.constraints.required, budget)
+
     total, gaps = 0.0, []
     for key in map(host_key, range(8)):
-        seconds, found = best_time(
-            functools.partial(search, Job(), key, Data.continuous(x), settings, Parts(Constraints.none(d))), 1
-        )
+        seconds, found = best_time(functools.partial(our_graph, key), 1)
         total += seconds
-        gaps.append(float(bic(found.posterior.best) - their_bic))
+        gaps.append(float(bic(found) - their_bic))
     reached = sum(gap > -0.01 for gap in gaps)
     seconds = total / reached if reached else math.inf
     timings = {"our_seconds": seconds, "their_seconds": their_seconds, "ratio": their_seconds / seconds}

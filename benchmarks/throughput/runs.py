@@ -13,7 +13,7 @@ import numpy as np
 
 import tttscl_jax
 from tttscl_jax.graphs import metrics
-from tttscl_jax.io import adjacency_of
+from tttscl_jax.result import adjacency_of
 from tttscl_jax.simulation import Simulation, linear_table, simulate
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import tttscl_jax
 from tttscl_jax.api._planning import plan_run
-from tttscl_jax.methods import views_of
+from tttscl_jax.posterior import views_of
 
 pytestmark = [pytest.mark.usefixtures("one_device"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 WHOLE_RUNS = int(os.environ.get("TTTSCL_TABLES", 12))

@@ -9,7 +9,7 @@ import pytest
 import tttscl_jax
 from tttscl_jax import InputError, predict, pretrain
 from tttscl_jax.cli._main import main
-from tttscl_jax.methods._pretraining import resolve_pretraining
+from tttscl_jax.pretraining._settings import resolve_pretraining
 from tttscl_jax.runtime import make_mesh
 from tttscl_jax.simulation import Simulation, simulate
 

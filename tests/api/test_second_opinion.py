@@ -11,8 +11,10 @@ from flax import nnx
 import tttscl_jax
 from tttscl_jax import models
 from tttscl_jax.api import _pretrained
-from tttscl_jax.methods import Settings, _calibration, _world_training
-from tttscl_jax.methods._clues import LEVELS
+from tttscl_jax.learner._clues import LEVELS
+from tttscl_jax.pretraining import _gate_fitting as _calibration
+from tttscl_jax.pretraining import _world_training
+from tttscl_jax.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("one_device")
 QUICK = {"mechanism": "linear", "noise": "gaussian", "chains": 32, "kept_graphs": 8, "train_steps": 4}

@@ -8,7 +8,7 @@ import scipy.signal
 from tests.oracles import linear_table, random_dag
 from tttscl_jax.api._planning import plan_run
 from tttscl_jax.checks import check_fit, misfit_of
-from tttscl_jax.methods import views_of
+from tttscl_jax.posterior import views_of
 
 N = 500
 CLEAN = {

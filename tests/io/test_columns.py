@@ -6,7 +6,7 @@ import pytest
 
 from tests.oracles import standardized
 from tttscl_jax import InputError
-from tttscl_jax.io._tables import as_table
+from tttscl_jax.tables._tables import as_table
 
 N = 60
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 2)), columns=["a", "b"])

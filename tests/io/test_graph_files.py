@@ -9,10 +9,11 @@ import pytest
 from causallearn.utils.TXT2GeneralGraph import txt2generalgraph
 
 from tttscl_jax import InputError
-from tttscl_jax.io import _graph_text, _handovers, with_record
+from tttscl_jax.io import _graph_text, with_record
 from tttscl_jax.io._folders import check_writable, write_files
 from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_edges, read_matrix
-from tttscl_jax.io._labelled import labelled_dag
+from tttscl_jax.result import _handovers
+from tttscl_jax.result._labelled import labelled_dag
 
 NAMES = ['a "b"', "c -> d; e", "<b>&", "größe 温度", "back\\", "node", "50%"]
 CHAIN = np.eye(len(NAMES), k=1, dtype=bool)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from tttscl_jax import Result
-from tttscl_jax.io import _handovers
+from tttscl_jax.result import _handovers
 
 NAMES = ["age (years)", "dose, mg", "温度 -> x", 'a "b" \\', "alone", "node", "graph", "edge"]
 RUN = {"added_columns": [{"name": "hidden_1", "role": "hidden", "acts_on": NAMES[2:4]}]}

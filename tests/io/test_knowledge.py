@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from tttscl_jax import InputError
-from tttscl_jax.io import as_table, experiments_of
-from tttscl_jax.io._knowledge import Knowledge
 from tttscl_jax.io._names import Names
+from tttscl_jax.tables import as_table, experiments_of
+from tttscl_jax.tables._knowledge import Knowledge
 
 NAMES = Names(["age", "sex", "dose 1", "dose 2", "cure"], absent=["id"])
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tttscl_jax import InputError
-from tttscl_jax.io import as_table, experiments_of
+from tttscl_jax.tables import as_table, experiments_of
 
 N = 40
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(5, 1, (N, 2)).round(3), columns=["a", "b"])

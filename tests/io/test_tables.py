@@ -5,7 +5,7 @@ import pytest
 
 from tests.oracles import standardized
 from tttscl_jax import InputError, read_table
-from tttscl_jax.io._tables import MAX_VARIABLES, as_table
+from tttscl_jax.tables._tables import MAX_VARIABLES, as_table
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)).round(4), columns=["a", "größe", "温度"])
 CLEAN = FRAME.to_csv(index=False)

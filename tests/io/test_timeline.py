@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tttscl_jax import InputError
-from tttscl_jax.io import as_table
+from tttscl_jax.tables import as_table
 
 N = 60
 DAYS = pd.date_range("2024-02-20", periods=N)

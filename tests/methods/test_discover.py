@@ -8,11 +8,15 @@ import pytest
 
 import tttscl_jax
 from tests.oracles import compilations, linear_table
+from tttscl_jax.api import pipeline as _tttscl
 from tttscl_jax.graphs import Constraints
-from tttscl_jax.methods import Data, Parts, Settings, _data, _plan, _static, _tttscl, resolve, resolve_pretraining
+from tttscl_jax.learner import _plan
 from tttscl_jax.models import Inputs
+from tttscl_jax.pretraining import _static, resolve_pretraining
 from tttscl_jax.runtime import _mesh, _programs
 from tttscl_jax.scoring import make_problem
+from tttscl_jax.settings import Parts, Settings, resolve
+from tttscl_jax.tables import Data, _data
 
 CHAIN = np.diag([True, True], 1)
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tttscl_jax.methods import Settings, _gate, resolve
-from tttscl_jax.methods._clues import LEVELS, edge_probabilities, informed, pair_log_odds
+from tttscl_jax.learner import _gate
+from tttscl_jax.learner._clues import LEVELS, edge_probabilities, informed, pair_log_odds
 from tttscl_jax.models import MISMEASURED
 from tttscl_jax.runtime import InputError
+from tttscl_jax.settings import Settings, resolve
 
 PAIRS = ~np.eye(6, dtype=bool)
 

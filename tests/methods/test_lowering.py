@@ -11,8 +11,9 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo
 
 import tttscl_jax
-from tttscl_jax.methods import PRESETS, _plan
+from tttscl_jax.learner import _plan
 from tttscl_jax.runtime import _programs
+from tttscl_jax.settings import PRESETS
 
 NETWORKS = {"learn", "apply_network"}
 LOWERED = {}  # by call, so that tables of one standard size lower each program once

@@ -6,8 +6,8 @@ import pytest
 import scipy.signal
 
 from tttscl_jax import InputError
-from tttscl_jax.methods import Data, Timeline, at_any_lag, unrolled
-from tttscl_jax.methods._subjects import pooled
+from tttscl_jax.tables import Data, Timeline, at_any_lag, unrolled
+from tttscl_jax.tables._subjects import pooled
 
 
 def window(x, lags=2, series=None, steps=None):

@@ -11,6 +11,7 @@ from tttscl_jax.search import (
     SEED_GRAPHS,
     Budget,
     GraphPrior,
+    diagnose,
     discounted,
     distinct,
     edge_search,
@@ -20,7 +21,6 @@ from tttscl_jax.search import (
 )
 from tttscl_jax.search._candidates import screen, strongest
 from tttscl_jax.search._pc import pc
-from tttscl_jax.search._posterior import diagnose
 from tttscl_jax.search._pruning import pruned_scores
 
 KEY = host_key(0)

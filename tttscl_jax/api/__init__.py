@@ -5,9 +5,12 @@ from typing import Any
 from tttscl_jax.api._discover import discover, discover_many, plan_runs
 from tttscl_jax.api._planning import plan_run
 from tttscl_jax.api._pretrained import predict, pretrain
+from tttscl_jax.api._run import execute_all
 from tttscl_jax.api._stored_model import Pretrained
-from tttscl_jax.io import Effect, Prediction, Result, read_table
-from tttscl_jax.methods import TrainingSet
+from tttscl_jax.api._throughput import Workload, throughput, training_rate
+from tttscl_jax.io import read_table
+from tttscl_jax.learner import TrainingSet
+from tttscl_jax.result import Effect, Prediction, Result
 
 __all__ = [
     "TTTSCL",

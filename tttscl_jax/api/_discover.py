@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tttscl_jax.api._planning import plan_run, shared_parts
-from tttscl_jax.api._run import Run
-from tttscl_jax.io import Result
+from tttscl_jax.api._run import Run, execute_all
+from tttscl_jax.result import Result
 from tttscl_jax.runtime import InputError, local_path
 from tttscl_jax.scoring import Score
 
@@ -123,7 +123,7 @@ def discover(
 
 
 def discover_many(tables: Any, seeds: Iterable[int] = (0,), **keywords: Any) -> dict[tuple[Any, int], Result]:
-    """`discover` for each table with each seed. Every input is checked first, and the runs share their programs.
+    """`discover` for each table with each seed. Every input is checked first, and the runs share their device calls.
 
     Args:
       tables: a list of tables, or a mapping from names to tables.
@@ -133,7 +133,8 @@ def discover_many(tables: Any, seeds: Iterable[int] = (0,), **keywords: Any) -> 
     Returns:
       The results, under `(the table's name or position, seed)`.
     """
-    return {label: run.execute() for label, run in plan_runs(tables, seeds, **keywords).items()}
+    runs = plan_runs(tables, seeds, **keywords)
+    return dict(zip(runs, execute_all(list(runs.values()), lambda _, result: result), strict=True))
 
 
 def plan_runs(tables: Any, seeds: Iterable[int], **keywords: Any) -> dict[tuple[Any, int], Run]:

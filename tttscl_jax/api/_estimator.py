@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from tttscl_jax.api._discover import discover
-from tttscl_jax.io import adjacency_of
-from tttscl_jax.methods import Settings
+from tttscl_jax.result import adjacency_of
 from tttscl_jax.runtime import require_known
+from tttscl_jax.settings import Settings
 
 
 class TTTSCL(BaseEstimator):

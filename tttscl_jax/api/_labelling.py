@@ -10,27 +10,26 @@ import jax
 import numpy as np
 import pandas as pd
 
+from tttscl_jax.api.pipeline import Outcome
 from tttscl_jax.checks import with_pasted_rows
-from tttscl_jax.io import (
+from tttscl_jax.report import marginals
+from tttscl_jax.result import (
     RESULT_FORMAT,
     Fitted,
     Origin,
-    Posterior,
     Result,
-    Table,
+    StoredDraws,
     copies_of,
     decimals,
     labelled_dag,
     window_matrix,
 )
-from tttscl_jax.methods import Data, Outcome, at_any_lag, by_lag, humbled
-from tttscl_jax.report import marginals
-from tttscl_jax.runtime import Job
+from tttscl_jax.runtime import Job, host_key, host_rng, subkey
+from tttscl_jax.tables import Data, Table, at_any_lag, by_lag
 
 if TYPE_CHECKING:
     from tttscl_jax.api._run import Run
 
-_GRAPH_STAGES = ("seed", "best")
 _PACKAGES = ("tttscl_jax", "jax", "jaxlib", "flax", "optax", "numpyro", "orbax-checkpoint", "numpy")
 
 
@@ -40,14 +39,20 @@ def result_of(run: "Run", job: Job, outcome: Outcome) -> Result:
     def frame(matrix: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(matrix, table.names, table.names, float)
 
-    def final(matrix: np.ndarray) -> pd.DataFrame:
-        return frame(humbled(matrix, outcome.doubts["long_steps"], run.parts.constraints.required))
-
-    stages = {
-        stage: (frame if stage in _GRAPH_STAGES else final)(at_any_lag(data, p, outcome.draws.edges))
-        for stage, p in outcome.stages.items()
-    }
-    lagged = dict(enumerate(map(final, by_lag(data, [*outcome.stages.values()][-1]))))
+    lead, opinion = outcome.lead, outcome.opinion
+    posterior = outcome.posteriors["network" if opinion else "ensemble"]
+    # Score-based discovery is the special case that stops at the best graph.
+    best = lead.search.samples.best[: len(outcome.dag), : len(outcome.dag)]
+    graphs = {"seed": lead.search.seed, "best": lead.limits.paths.cut(best, 1 + posterior.edge_probabilities())}
+    stages = {stage: frame(at_any_lag(data, graph)) for stage, graph in graphs.items()}
+    stages |= {stage: frame(each.at_any_lag(data.variables)) for stage, each in outcome.posteriors.items()}
+    answer = posterior.edge_probabilities()
+    if opinion and opinion.is_answer:
+        answer = opinion.edges
+        stages["network"] = frame(at_any_lag(data, answer))
+    lagged = dict(enumerate(map(frame, by_lag(data, answer))))
+    hidden_stage = "network" if opinion and not opinion.is_answer else "ensemble"
+    draws = posterior.sample(host_rng(subkey(host_key(run.settings.seed), "graphs")))
     record = _record(run, job, outcome)
     copies = copies_of(record)
     dag = outcome.dag[: data.window, : data.window]
@@ -57,24 +62,26 @@ def result_of(run: "Run", job: Job, outcome: Outcome) -> Result:
     if training_set:
         training_set = training_set._replace(tables=_in_units(training_set.tables, data))
     return Result(
-        edge_probabilities=[*stages.values()][-1].copy(),
+        edge_probabilities=stages["network" if opinion else "ensemble"].copy(),
         dag=labelled_dag(table.names, dag, window_matrix(lagged, copies), copies, model.influence),
         stages=stages,
         training_curve=job.curves.get("training", []),
         run=record,
         training_set=training_set,
         edge_stability=None if outcome.stability is None else frame(outcome.stability),
-        hidden_probabilities=None if outcome.hidden is None else frame(outcome.hidden),
+        hidden_probabilities=frame(outcome.posteriors[hidden_stage].hidden_probabilities())
+        if lead.has_hidden
+        else None,
         lag_probabilities=lagged if run.settings.lags else None,
         _fitted=Fitted(model.sim, model.data.units),
-        _posterior=Posterior(outcome.draws, outcome.limits, run.tiers, model.influence),
+        _stored=StoredDraws(draws, lead.limits, run.tiers, model.influence),
         _sample=outcome.sample,
         _origin=Origin(
             **table.reading, digest=table.digest, inflation=outcome.sample.inflation, experiments=run.experiments
         ),
         _lone_labels=_lone_labels(table),
         _marginals=marginals(real, model.synthetic[:, : data.own], table.units, labels),
-        _network=outcome.network,
+        _network=opinion and opinion.network,
     )
 
 
@@ -101,11 +108,11 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "clock": table.clock,
         "weights": table.reading["choices"].get("weights"),
         "added_columns": _added_columns(outcome),
-        "hidden_causes": None if outcome.hidden is None else len(outcome.model.data.having("hidden")),
+        "hidden_causes": len(outcome.model.data.having("hidden")) if outcome.lead.has_hidden else None,
         "rows": len(data.x),
         "missing_cells": int(np.isnan(data.x[:, : data.own]).sum()),
         "intervened_rows": 0 if data.intervened is None else int(data.intervened.any(1).sum()),
-        "soft_targets": [data.names[j] for j in np.flatnonzero(outcome.soft)],
+        "soft_targets": [data.names[j] for j in np.flatnonzero(outcome.lead.view.soft)],
         "forbidden_edges": int((~known.allowed).sum()) - len(table.names),
         "required_edges": int(known.required.sum()),
         "forbidden_paths": [[data.names[j] for j in pair] for pair in run.parts.forbidden_paths],
@@ -114,12 +121,13 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "devices": [f"{d.platform}:{d.id} ({d.device_kind})" for d in job.mesh.devices.flat],
         "processes": jax.process_count(),
         "checks": outcome.checks | {"independent_rows": rows_check, "outliers": run.outliers},
-        "doubt": {sign: round(doubt, 3) for sign, doubt in outcome.doubts.items()},
+        "doubt": {sign: round(doubt, 3) for sign, doubt in outcome.lead.doubts.items()},
         "warnings": job.warnings,
         "seconds": {stage: dataclasses.asdict(seconds) for stage, seconds in job.seconds.items()},
+        "device_calls": job.device_calls,
         "resumed_from": job.resumed_from,
-        "search": outcome.diagnostics,
-        "network": outcome.network and outcome.network.description,
+        "search": outcome.lead.search.samples.diagnostics,
+        "network": outcome.opinion and outcome.opinion.network.description,
         "training_set": outcome.training_set is not None,
     }
 

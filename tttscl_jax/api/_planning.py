@@ -13,8 +13,14 @@ from scipy.special import logit
 from tttscl_jax.api._run import Run
 from tttscl_jax.api._starting_point import built_in_network, own_network
 from tttscl_jax.checks import Verdict, check_far
-from tttscl_jax.io import (
+from tttscl_jax.models import Captured
+from tttscl_jax.runtime import InputError, Opaque, local_path
+from tttscl_jax.scoring import CAPABILITIES, USUAL_SLOTS, RegressionScore, Score, capabilities_of
+from tttscl_jax.search import MOST_MIXED, SEED_GRAPHS
+from tttscl_jax.settings import BUILT_IN, GIVEN, OTHER_SCORE, TOO_WIDE, Parts, lacking, resolve_start
+from tttscl_jax.tables import (
     COLUMN_CHOICES,
+    Data,
     Experiments,
     Knowledge,
     Table,
@@ -24,11 +30,6 @@ from tttscl_jax.io import (
     experiments_of,
     seed_graph_of,
 )
-from tttscl_jax.methods import BUILT_IN, GIVEN, Data, Parts, resolve_start
-from tttscl_jax.models import Captured
-from tttscl_jax.runtime import InputError, Opaque, local_path
-from tttscl_jax.scoring import USUAL_SLOTS, RegressionScore, Score
-from tttscl_jax.search import SEED_GRAPHS
 
 
 def shared_parts(score: Any, module: Any) -> dict[str, Any]:
@@ -39,6 +40,8 @@ def shared_parts(score: Any, module: Any) -> dict[str, Any]:
     elif score is not None:
         if isinstance(score, type) or not isinstance(score, Score):
             raise InputError("score must be an object with the methods prepare, local_score, fit and sample.")
+        if unknown := capabilities_of(score) - CAPABILITIES:
+            raise InputError(f"score.supports may list {', '.join(sorted(CAPABILITIES))}, and not {min(unknown)!r}.")
         keywords["score"] = Opaque(score)
         is_described = dataclasses.is_dataclass(score) and " at 0x" not in repr(score)
         keywords["own"]["score"] = repr(score) if is_described else type(score).__qualname__
@@ -71,20 +74,14 @@ def plan_run(
 ) -> Run:
     """Checks the keywords of `discover`. It touches no device."""
     choices = {name: keywords.pop(name) for name in COLUMN_CHOICES if name in keywords}
-    if score is not None:  # which is asked about every parent set
+    if score is not None and "pruning" not in capabilities_of(score.value):  # it is asked about every parent set
         keywords.setdefault("max_parents", USUAL_SLOTS)
     seed_graph = _given_seed_graph(keywords)
     folder = None if checkpoint_dir is None else local_path(checkpoint_dir)
     broad = own_network(keywords)
-    # The pre-trained network reads independent rows of observations, and its gate knows only our own score.
-    obstacles = {
-        "lags": keywords.get("lags"),
-        "interventions": interventions is not None,
-        "your own score": score,
-        "your own module": module,
-    }
-    obstacle = next((name for name, applies in obstacles.items() if applies), "")
-    settings = resolve_start(preset, keywords, obstacle, broad and broad.size)
+    settings, obstacles, losses = resolve_start(
+        preset, keywords, _obstacles(score, module, interventions), broad and broad.size
+    )
     if settings.network and settings.pretrained == BUILT_IN:
         broad = built_in_network()
     if module and not settings.network:
@@ -103,11 +100,12 @@ def plan_run(
     log_odds = None if edge_prior is None else _add_prior(known, edge_prior_of(edge_prior, table.lookup))
     start = None if seed_graph is None else seed_graph_of(seed_graph, table.lookup)
     constraints = known.constraints(settings.max_parents, may_cycle=settings.lags > 0)
-    parts = Parts(constraints, log_odds, start, score, module, broad, tuple(known.forbidden_paths))
+    obstacles |= {TOO_WIDE} if len(table.names) > MOST_MIXED else set()
+    parts = Parts(constraints, log_odds, start, score, module, broad, tuple(known.forbidden_paths), obstacles)
     experiments = None if interventions is None else experiments_of(interventions, table)
-    data = data_of(table, experiments, settings.lags, has_own_score=score is not None)
+    data = data_of(table, experiments, settings.lags, has_regimes=parts.supports("views"))
     outliers = _check_far(table, experiments)
-    cautions = [*table.warnings, *known.warnings(), *_cautions(table, data, outliers)]
+    cautions = [*losses, *table.warnings, *known.warnings(), *_cautions(table, data, outliers)]
     return Run(
         table,
         experiments,
@@ -123,6 +121,13 @@ def plan_run(
         progress,
         known.tier_of(),
     )
+
+
+def _obstacles(score: Opaque | None, module: Any, interventions: Any) -> frozenset[str]:
+    """What the table of clashes may have to say of them."""
+    present = {"interventions": interventions is not None, "your own module": module, OTHER_SCORE: score}
+    lacks = CAPABILITIES - capabilities_of(score.value) if score else ()
+    return frozenset([*(name for name, is_there in present.items() if is_there), *map(lacking, lacks)])
 
 
 def _given_seed_graph(keywords: dict[str, Any]) -> Any:

@@ -12,28 +12,14 @@ import pandas as pd
 
 from tttscl_jax.api._planning import plan_run
 from tttscl_jax.api._run import digest
-from tttscl_jax.api._starting_point import BUILT_IN_FOLDER
 from tttscl_jax.api._stored_model import Pretrained
-from tttscl_jax.io import (
-    CURVE_FILE,
-    Prediction,
-    as_tables,
-    check_writable,
-    require_kind,
-    write_trained,
-)
-from tttscl_jax.methods import (
-    BUILT_IN,
-    SCRATCH,
-    Data,
-    Parts,
-    Settings,
-    adag,
-    broad_avici,
-    resolve_pretraining,
-    static_avici,
-)
+from tttscl_jax.io import CURVE_FILE, check_writable, require_kind, write_trained
+from tttscl_jax.learner import BUILT_IN_FOLDER
+from tttscl_jax.pretraining import adag, broad_avici, resolve_pretraining, static_avici
+from tttscl_jax.result import Prediction
 from tttscl_jax.runtime import InputError, Job, announce_devices, local_path
+from tttscl_jax.settings import BUILT_IN, SCRATCH, Parts, Settings
+from tttscl_jax.tables import Data, as_tables
 
 
 def pretrain(

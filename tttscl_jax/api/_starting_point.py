@@ -2,14 +2,12 @@
 
 import functools
 import os
-from pathlib import Path
 from typing import Any
 
 from tttscl_jax.api._stored_model import Pretrained
-from tttscl_jax.methods import BUILT_IN, GIVEN, SCRATCH, Broad
+from tttscl_jax.learner import BUILT_IN_FOLDER
 from tttscl_jax.runtime import InputError, local_path
-
-BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
+from tttscl_jax.settings import BUILT_IN, GIVEN, SCRATCH, Broad
 
 
 def own_network(keywords: dict[str, Any]) -> Broad | None:

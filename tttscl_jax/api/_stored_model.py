@@ -9,16 +9,11 @@ import pandas as pd
 import scipy.special
 
 from tttscl_jax.graphs import acyclic_cuts, likelier_directions
-from tttscl_jax.io import (
-    Prediction,
-    Tables,
-    as_tables,
-    column_order,
-    edge_table,
-    read_trained,
-)
-from tttscl_jax.methods import Pretraining, adag, broad_avici, static_avici
+from tttscl_jax.io import read_trained
+from tttscl_jax.pretraining import Pretraining, adag, broad_avici, static_avici
+from tttscl_jax.result import Prediction, edge_table
 from tttscl_jax.runtime import InputError, Job, local_path
+from tttscl_jax.tables import Tables, as_tables, column_order
 
 _THRESHOLDS = {"adag": 0.3, "avici": 0.5, "broad": 0.5}
 _FROM_GRAPHS: dict[str, Any] = {"avici": static_avici, "broad": broad_avici}  # the models that learn from true graphs

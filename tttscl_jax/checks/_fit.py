@@ -98,8 +98,7 @@ def check_fit(names: Sequence[str], misfit: Misfit) -> Verdict:
     if worst.size:
         columns = listed([repr(names[j]) for j in worst])
         message = (
-            f"Tables synthesised from the fitted models differ from yours, most in {columns}, "
-            "so the probabilities were made less sure. Look for mixed groups, a missing cause or a column read as "
-            "the wrong kind, and compare the histograms in the report."
+            f"Tables synthesised from the fitted models differ from yours, most in {columns}. Look for mixed groups, "
+            "a missing cause or a column read as the wrong kind, and compare the histograms in the report."
         )
     return verdict(message, [names[j] for j in worst], misfit=round(misfit.overall, 2), limit=_MOST_OVERALL)

@@ -8,24 +8,16 @@ import jax
 import numpy as np
 from absl import flags
 
-from tttscl_jax.api import Result, plan_runs, read_table
+from tttscl_jax.api import execute_all, plan_runs
 from tttscl_jax.cli._evaluate import format_metrics
 from tttscl_jax.cli._flags import define_settings, given_settings, optional_path, required_path
 from tttscl_jax.cli._launch import Launch, launched
 from tttscl_jax.graphs import metrics
-from tttscl_jax.io import (
-    Layout,
-    Table,
-    adjacency_of,
-    as_table,
-    check_writable,
-    example,
-    read_edges,
-    require_kind,
-    result_files,
-)
-from tttscl_jax.methods import PRESETS, Settings
+from tttscl_jax.io import Layout, check_writable, read_edges, read_table, require_kind, result_files
+from tttscl_jax.result import Result, adjacency_of
 from tttscl_jax.runtime import InputError, local_path
+from tttscl_jax.settings import PRESETS, Settings
+from tttscl_jax.tables import Table, as_table, example
 
 _SHOWN = 12  # names or edges, in the summary
 _INPUTS = {
@@ -124,11 +116,14 @@ def run(values: flags.FlagValues) -> None:
         check_writable(folders[label], sorted(result_files(dataclasses.asdict(planned.settings), **has)), read)
     if not (values.tables or values.seeds):
         runs = {label: run.again(label[1], optional_path(values, "checkpoint_dir")) for label, run in runs.items()}
+
+    def write(position: int, result: Result) -> None:
+        name, seed = list(runs)[position]
+        if jax.process_index() == 0:
+            _write(result, loaded[name][1], folders[name, seed], values.save_rows)
+
     with launched(Launch(**given_settings(Launch, values))):
-        for (name, seed), planned in runs.items():
-            result = planned.execute()
-            if jax.process_index() == 0:
-                _write(result, loaded[name][1], folders[name, seed], values.save_rows)
+        execute_all(list(runs.values()), write)
 
 
 def _paths(values: flags.FlagValues, data: Path | None) -> dict[str, Path | None]:

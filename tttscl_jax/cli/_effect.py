@@ -5,8 +5,8 @@ import logging
 
 from absl import flags
 
-from tttscl_jax.api import Result
 from tttscl_jax.cli._flags import optional_path, required_path
+from tttscl_jax.result import Result
 from tttscl_jax.runtime import InputError, logger
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import re
 from collections.abc import Iterator
 
 import jax
@@ -20,6 +21,9 @@ class Launch(Validated):
     coordinator_bind_address: str = setting("", "ADDRESS:PORT on which process 0 listens. By default, every interface.")
     num_processes: int = setting(1, "With --coordinator_address: how many processes take part.", low=1)
     process_id: int = setting(0, "With --coordinator_address: this process's number, from 0.", low=0)
+    local_device_ids: str = setting(
+        "", "With --coordinator_address: this process's GPUs, such as 0,1. By default, all."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -27,6 +31,8 @@ class Launch(Validated):
             raise InputError(f"--process_id must be less than --num_processes, which is {self.num_processes}.")
         if self.num_processes > 1 and not self.coordinator_address:
             raise InputError("--num_processes needs --coordinator_address, the HOST:PORT of process 0.")
+        if not re.fullmatch(r"(\d+(,\d+)*)?", self.local_device_ids):
+            raise InputError(f"--local_device_ids must be numbers, such as 0,1, not {self.local_device_ids!r}.")
         if self.coordinator_address and not self.coordinator_address.rpartition(":")[2].isdigit():
             raise InputError(f"--coordinator_address must be HOST:PORT, not {self.coordinator_address!r}.")
 
@@ -61,6 +67,7 @@ def _join_hosts(launch: Launch) -> None:
             launch.coordinator_address,
             launch.num_processes,
             launch.process_id,
+            [int(number) for number in launch.local_device_ids.split(",") if number] or None,
             coordinator_bind_address=launch.coordinator_bind_address or None,
             cluster_detection_method="deactivate",
         )

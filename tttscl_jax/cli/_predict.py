@@ -5,10 +5,11 @@ import os
 import jax
 from absl import flags
 
-from tttscl_jax.api import predict, read_table
+from tttscl_jax.api import predict
 from tttscl_jax.cli._flags import define_settings, given_settings, required_path
 from tttscl_jax.cli._launch import Launch, launched
-from tttscl_jax.io import PREDICTION_FILES, Layout, check_writable, require_kind
+from tttscl_jax.io import Layout, check_writable, read_table, require_kind
+from tttscl_jax.result import PREDICTION_FILES
 
 
 def define_flags(values: flags.FlagValues) -> None:

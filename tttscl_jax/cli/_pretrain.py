@@ -6,7 +6,7 @@ from absl import flags
 from tttscl_jax.api import pretrain
 from tttscl_jax.cli._flags import define_settings, given_settings, optional_path, required_path
 from tttscl_jax.cli._launch import Launch, launched
-from tttscl_jax.methods import Pretraining
+from tttscl_jax.pretraining import Pretraining
 
 
 def define_flags(values: flags.FlagValues) -> None:

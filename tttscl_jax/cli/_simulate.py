@@ -10,7 +10,7 @@ from absl import flags
 
 from tttscl_jax.cli._flags import define_settings, given_settings, required_path
 from tttscl_jax.io import array_file, edges_csv, with_record, write_files
-from tttscl_jax.methods import adag, resolve_pretraining
+from tttscl_jax.pretraining import adag, resolve_pretraining
 from tttscl_jax.runtime import MAX_SEED, InputError, make_mesh, require_memory
 from tttscl_jax.simulation import RELATIONS, Simulation, simulate_domains, simulate_system
 

@@ -9,8 +9,9 @@ from tttscl_jax.graphs._bits import first_members, pack, singleton, union, unpac
 from tttscl_jax.graphs._constraints import Constraints
 from tttscl_jax.graphs._cpdag import apply_meek_rules, equivalence_class, extend
 from tttscl_jax.graphs._decode import acyclic_cuts, causal_orders, decode_dag, greedy_dag, likelier_directions
-from tttscl_jax.graphs._draws import POSTERIOR_DRAWS, Draws, Limits, matched_edges, matched_hidden
+from tttscl_jax.graphs._draws import FACTORS, POSTERIOR_DRAWS, Draws, Limits
 from tttscl_jax.graphs._metrics import metrics
 from tttscl_jax.graphs._paths import ForbiddenPaths, ancestry, by_variable, reached
+from tttscl_jax.graphs._sparse import as_matrices, as_rows, fingerprints, mean_matrix, relabelled
 
 __all__ = ["Constraints", "decode_dag", "is_acyclic", "topological_order"]

@@ -7,6 +7,10 @@ from jaxtyping import Bool, Int
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 
+from tttscl_jax.graphs._sparse import as_matrices
+
+_CELLS_AT_ONCE = 1 << 25
+
 
 def reached(graphs: Bool[np.ndarray, "*batch d d"], start: int) -> Bool[np.ndarray, "*batch d"]:
     """A node and its descendants. In the transposed graphs, they are its ancestors."""
@@ -51,6 +55,13 @@ class ForbiddenPaths(NamedTuple):
             for cause, effect in self.pairs:
                 is_broken |= reached(joined, cause)[..., effect]
         return is_broken
+
+    def broken_by_rows(self, graphs: csr_array) -> np.ndarray:
+        """For sparse rows."""
+        step = max(_CELLS_AT_ONCE // graphs.shape[1], 1)
+        return np.concatenate(
+            [self.broken_by(as_matrices(graphs[k : k + step])) for k in range(0, graphs.shape[0], step)]
+        )
 
     def cut(self, graph: Bool[np.ndarray, "v v"], strengths: np.ndarray) -> Bool[np.ndarray, "v v"]:
         """Keeps the edges, strongest first, that complete no forbidden path."""

@@ -1,5 +1,6 @@
 """AVICI (Lorch et al., 2022): a transformer from a table to the log-odds of each edge."""
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -43,6 +44,10 @@ class Execution:
     dtype: str = "float32"  # of the products; parameters, normalisation and logits stay in float32
     fused_attention: bool = False  # cuDNN's, which needs a 16-bit dtype
     rematerialize: bool = False
+
+    def precision(self) -> contextlib.AbstractContextManager:
+        """Left alone, an accelerator would multiply float32 in TF32 or bfloat16."""
+        return jax.default_matmul_precision("highest") if self.dtype == "float32" else contextlib.nullcontext()
 
 
 def _norm_if(is_wanted: bool, width: int, rngs: nnx.Rngs) -> nnx.LayerNorm | None:
@@ -159,7 +164,8 @@ class AVICI(nnx.Module):
 
     def __call__(self, inputs: Inputs, key: PRNGKeyArray | None = None) -> Float[Array, "d d"]:
         """The log-odds of each edge, with a row per cause. A key turns dropout on."""
-        return self.head(self.summarize(inputs, key), inputs)
+        with self.execution.precision():
+            return self.head(self.summarize(inputs, key), inputs)
 
     def summarize(self, inputs: Inputs, key: PRNGKeyArray | None = None) -> Float[Array, "d w"]:
         """The vector for each variable that the head reads."""

@@ -83,7 +83,7 @@ class BroadAVICI(nnx.Module):
     def __init__(self, size: str = "tiny", execution: Execution | None = None, *, rngs: nnx.Rngs) -> None:
         require_choice("size", size, SIZES)
         shape = SIZES[size]
-        execution = execution or Execution()
+        self.execution = execution = execution or Execution()
         transformer = None if size == "tiny" else AVICI(size, execution=execution, rngs=rngs)
         if transformer:
             del transformer.head
@@ -93,6 +93,7 @@ class BroadAVICI(nnx.Module):
 
     def __call__(self, inputs: Inputs, key: PRNGKeyArray | None = None) -> Float[Array, "d d 5"]:
         own = jnp.diagonal(inputs.pairs).T
-        if self.transformer:
-            own = jnp.concatenate([own, 0.1 * self.transformer.summarize(inputs, key)], -1)
-        return self.head(own, inputs)
+        with self.execution.precision():
+            if self.transformer:
+                own = jnp.concatenate([own, 0.1 * self.transformer.summarize(inputs, key)], -1)
+            return self.head(own, inputs)

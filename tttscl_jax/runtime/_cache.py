@@ -12,7 +12,7 @@ import platform
 import stat
 import sys
 import tempfile
-import time
+import threading
 import types
 import zlib
 from collections.abc import Iterator
@@ -24,8 +24,6 @@ import numpy as np
 from jax.experimental import serialize_executable
 from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh
-
-from tttscl_jax.runtime._timing import record_loading
 
 logger = logging.getLogger("tttscl_jax")
 
@@ -61,10 +59,17 @@ def path_for(name: str, call: bytes, mesh: Mesh) -> Path | None:
         return None
     devices = [(device.id, device.device_kind, device.client.platform_version) for device in mesh.devices.flat]
     flags = [os.environ.get(variable) for variable in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
-    default = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tttscl_jax")
     digest = hashlib.sha256(_installation() + call + repr((devices, flags)).encode()).hexdigest()[:32]
-    folders = [Path(os.path.expanduser(folder)) for folder in (chosen, default) if folder]
+    folders = [Path(os.path.expanduser(folder)) for folder in (chosen, _default_folder()) if folder]
     return next((folder / f"{name}-{digest}{_SUFFIX}" for folder in folders if is_private(folder)), None)
+
+
+def _default_folder() -> str | None:
+    try:
+        import platformdirs
+    except ImportError:  # a checkout that was not installed still runs, and compiles each time
+        return None
+    return platformdirs.user_cache_dir("tttscl_jax", appauthor=False)
 
 
 def is_private(path: Path) -> bool:
@@ -100,7 +105,6 @@ def distrust_shared_folder() -> None:
 def read(path: Path, mesh: Mesh) -> tuple[Any, Any] | None:
     if not (path.exists() and is_private(path.parent) and is_private(path)):
         return None
-    start = time.time()
     try:
         (payload, in_tree, out_tree), outputs = pickle.loads(zlib.decompress(path.read_bytes()))
         devices = list(mesh.devices.flat)
@@ -110,7 +114,6 @@ def read(path: Path, mesh: Mesh) -> tuple[Any, Any] | None:
         return None
     with contextlib.suppress(OSError):
         path.touch()
-    record_loading(start)
     return executable, outputs
 
 
@@ -132,11 +135,12 @@ def write(path: Path, executable: Any, outputs: Any) -> None:
 
 @contextlib.contextmanager
 def hits_of_jax() -> Iterator[list[str]]:
-    """Yields a list that gains an entry whenever JAX's own cache serves a program."""
+    """Yields a list that gains an entry whenever JAX's own cache serves this thread a program."""
     hits: list[str] = []
+    thread = threading.get_ident()
 
     def listen(event: str, **_: Any) -> None:
-        if event.endswith("cache_hits"):
+        if event.endswith("cache_hits") and threading.get_ident() == thread:
             hits.append(event)
 
     jax.monitoring.register_event_listener(listen)
@@ -179,13 +183,15 @@ def _installation() -> bytes:
     """A digest of our source, our libraries' versions and the processor's instructions."""
     digest = hashlib.sha256(_SOURCE)
     versions = [importlib.metadata.version(name) for name in _LIBRARIES]
-    instructions = np.show_config(mode="dicts").get("SIMD Extensions"), platform.processor(), _cpu_features()
+    # NumPy lists only those that it uses itself, and XLA compiles for them all.
+    listed = np.show_config(mode="dicts").get("SIMD Extensions")
+    instructions = listed, platform.processor(), cpu_info("flags", "Features")
     digest.update(repr((versions, sys.version, platform.machine(), instructions)).encode())
     return digest.digest()
 
 
-def _cpu_features() -> list[str]:
-    """NumPy lists only those that it uses itself, and XLA compiles for them all."""
+def cpu_info(*fields: str) -> list[str]:
+    """The distinct values of those fields, where the system lists them."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    return sorted({line for line in lines if line.startswith(("flags", "Features"))})
+    return sorted({line.partition(": ")[2] for line in lines if line.startswith(fields)})

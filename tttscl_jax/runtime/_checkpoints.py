@@ -15,7 +15,7 @@ import orbax.checkpoint as ocp
 
 from tttscl_jax.runtime._errors import InputError
 from tttscl_jax.runtime._manifest import FORMAT_VERSION, MANIFEST, claim, read_manifest, require_same
-from tttscl_jax.runtime._mesh import from_first_process
+from tttscl_jax.runtime._mesh import from_first_process, json_from_first_process
 
 _LOCK = ".tttscl.lock"
 _BESIDE = "format_{}"  # the subfolder that takes new checkpoints, so that an earlier release's stay whole
@@ -37,7 +37,7 @@ class Checkpoints:
             refusal = self._take(identity) if jax.process_index() == 0 else None
             if from_first_process(refusal is not None):
                 raise refusal or InputError(f"Process 0 cannot use checkpoint_dir {directory}. See its message.")
-            version, saved = read_manifest(self.directory)
+            version, saved = _shared_manifest(self.directory)
             self._version = version
             # A job with nothing revised goes on in place, unless its arrays were stored in another way.
             self._is_earlier = version == 1 or (version < FORMAT_VERSION and bool(revised))
@@ -89,8 +89,7 @@ class Checkpoints:
             with contextlib.suppress(OSError):  # `claim` says why it cannot write
                 self._loops.mkdir(exist_ok=True)
             claim(self._loops, identity)
-        from_first_process(0)
-        require_same(self.directory, read_manifest(self._loops)[1], identity)
+        require_same(self.directory, _shared_manifest(self._loops)[1], identity)
 
     def _take(self, identity: dict[str, Any]) -> InputError | None:
         """Locks the folder, and claims it if it is new. Returns the refusal, so that every host can hear of it."""
@@ -136,6 +135,20 @@ class Checkpoints:
             handler = ocp.StandardCheckpointHandler(multiprocessing_options=options.multiprocessing_options)
             self._managers[folder] = ocp.CheckpointManager(folder, options=options, item_handlers=handler)
         return self._managers[folder]
+
+
+def _shared_manifest(directory: Path) -> tuple[int, dict[str, Any]]:
+    """As process 0 reads it. On NFS, another host may remember for a minute that the file was absent."""
+    found: Any = None
+    if jax.process_index() == 0:
+        try:
+            found = read_manifest(directory)
+        except InputError as error:
+            found = str(error)
+    found = json_from_first_process(found)
+    if isinstance(found, str):
+        raise InputError(found)
+    return found[0], found[1]
 
 
 def _lock(lock: filelock.BaseFileLock, directory: Path) -> None:

@@ -1,6 +1,5 @@
 """Tells the user what a run is running on."""
 
-import os
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 
 import jax
 
+from tttscl_jax.runtime._cache import cpu_info
+from tttscl_jax.runtime._cores import allotted_cores
 from tttscl_jax.runtime._job import Job, logger
 from tttscl_jax.runtime._mesh import platform
 
@@ -26,11 +27,9 @@ def announce_devices(job: Job) -> None:
 
 def hardware() -> dict[str, Any]:
     """What a measurement was made on."""
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    name = next((line.split(": ")[1] for line in lines if line.startswith("model name")), processor())
+    name = next(iter(cpu_info("model name")), processor())
     devices = [device.device_kind for device in jax.devices()]
-    return {"processor": name, "cores": os.cpu_count(), "devices": devices, "jax": jax.__version__}
+    return {"processor": name, "cores": allotted_cores(), "devices": devices, "jax": jax.__version__}
 
 
 def has_nvidia_gpu() -> bool:

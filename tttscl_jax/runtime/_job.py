@@ -1,6 +1,7 @@
 """A job: the mesh, the clock, the warnings, and the resumable loop that search and training share."""
 
 import contextlib
+import contextvars
 import json
 import logging
 import os
@@ -8,7 +9,7 @@ import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 from tqdm import tqdm
 
+from tttscl_jax.runtime._batches import in_lockstep
 from tttscl_jax.runtime._mesh import make_mesh, platform
-from tttscl_jax.runtime._timing import Seconds, timed
+from tttscl_jax.runtime._rehearsal import compilers
+from tttscl_jax.runtime._timing import Seconds, timed, wait_for
 
 logger = logging.getLogger("tttscl_jax")
 
@@ -27,6 +30,7 @@ _CHUNK_SECONDS = 1.0  # how long the devices run between visits to the host
 _SAVING_SHARE = 0.1  # of the time, at most, goes to checkpoints
 _LONG_SECONDS = 600  # a loop that will take longer says so
 _DETERMINISM_FLAG = "--xla_gpu_deterministic_ops=true"
+_PREFIX = contextvars.ContextVar("prefix", default="")  # of loops' names. Each run of a batch has its own
 
 State = dict[str, Any]  # arrays, under the names that a checkpoint gives them
 # From the list of arrays that format 1 kept for a loop to its state today, or None if they do not apply.
@@ -49,15 +53,16 @@ class Job:
         self.mesh = make_mesh() if mesh is None else mesh
         self.progress = progress and jax.process_index() == 0
         self.seconds: dict[str, Seconds] = defaultdict(Seconds)
+        self.device_calls = 0
         self.warnings: list[str] = []
         self.curves: dict[str, list[dict[str, float]]] = {}
         self.resumed_from: dict[str, Any] | None = None
         self._stage = ""
-        self._prefix = ""
         self._logs = True
         # The identity's keys whose meaning has changed, and whether a difference makes an earlier state useless.
         self._revised = revised or {}
         self._checkpoints = None
+        self.has_checkpoints = checkpoint_dir is not None
         if checkpoint_dir is not None:
             from tttscl_jax.runtime._checkpoints import Checkpoints  # Orbax is slow to import
 
@@ -70,11 +75,19 @@ class Job:
         if self._checkpoints:
             self._checkpoints.close()
 
-    def quiet(self) -> "Job":
-        """For a part of this job that is repeated: on the same devices, with no checkpoints, bars or warnings."""
+    def quiet(self, *, keeps_pieces: bool = False) -> "Job":
+        """For a part of this job that is repeated: on the same devices, with no checkpoints, bars or warnings.
+
+        With `keeps_pieces`, its loops are cut as this job's are, and so call the same programs.
+        """
         part = Job(self.mesh)
         part._logs = False
+        part.has_checkpoints = keeps_pieces and self.has_checkpoints
         return part
+
+    def together(self, run: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """`run(item)` for each, as one batch. With checkpoints they go in turn, so that a signal can stop them."""
+        return [run(item) for item in items] if self.has_checkpoints else in_lockstep(self.mesh, run, items)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -98,18 +111,18 @@ class Job:
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self._stage = name
-        with timed(self.seconds[name]), jax.profiler.TraceAnnotation(name):
+        with timed(self.seconds[name]) as meter, jax.profiler.TraceAnnotation(name):
             yield
+        self.device_calls += meter.calls
 
     @contextlib.contextmanager
     def again(self, name: str) -> Iterator[None]:
         """For loops that have run before, which then get checkpoints of their own."""
-        earlier = self._prefix
-        self._prefix += f"{name}_"
+        token = _PREFIX.set(_PREFIX.get() + f"{name}_" * bool(name))
         try:
             yield
         finally:
-            self._prefix = earlier
+            _PREFIX.reset(token)
 
     def loop(
         self,
@@ -118,15 +131,18 @@ class Job:
         state: State,
         steps: int,
         *,
+        stride: int = 1,
         observe: Callable[[State, int], None] | None = None,
         migrate: Migration | None = None,
     ) -> State:
         """Takes `state` through `steps` steps, by calls of `advance(state, start, stop)`.
 
-        The clock decides only where the steps are cut into calls, so `advance` must derive its
-        randomness from the step number. `observe(state, step)` sees the state after each call.
+        The clock decides only at which multiples of `stride` the steps are cut into calls, so `advance` must derive
+        its randomness from the step number. `observe(state, step)` sees the state after each call.
         """
-        name = self._prefix + name
+        name = _PREFIX.get() + name
+        if compilers():  # a rehearsal needs only to see the programs
+            return advance(state, 0, min(steps, stride)) if steps else state
         step, state = self._resume(name, state, migrate)
         if step and observe:
             observe(state, step)
@@ -137,17 +153,19 @@ class Job:
         bar = tqdm(desc=f"{name:<12}", total=steps, initial=step, disable=not self.progress, ncols=90)
         with bar, _deferred_sigterm(self._checkpoints is not None) as sigterm:
             while step < steps:
-                stop = min(step + chunk, steps)
-                with timed(Seconds()) as took:
-                    state = jax.block_until_ready(advance(state, step, stop))
-                pace, is_due, is_ending = _largest(took.run / (stop - step), time.time() > save_at, sigterm.is_set())
+                stop = min((step // stride + chunk) * stride, steps)
+                with timed(took := Seconds()):
+                    state = wait_for(advance(state, step, stop))
+                # Only process 0 saves, so only it knows how long that takes.
+                is_due = jax.process_index() == 0 and time.time() > save_at
+                pace, is_due, is_ending = _largest(took.run / (stop - step), is_due, sigterm.is_set())
                 # The first call also warms up, so its pace says little.
                 if not is_estimated and step > first_step and pace * (steps - stop) > _LONG_SECONDS:
                     logger.warning("Estimated time for %s: %.1f hours.", name, pace * (steps - stop) / 3600)
                     is_estimated = True
                 bar.update(stop - step)
                 step = stop
-                chunk = int(np.clip(_CHUNK_SECONDS / max(pace, 1e-9), 1, 8 * chunk))
+                chunk = int(np.clip(_CHUNK_SECONDS / max(pace * stride, 1e-9), 1, 8 * chunk))
                 if observe:
                     observe(state, step)
                 if is_due or is_ending or step == steps:

@@ -21,3 +21,9 @@ def host_rng(key: np.ndarray) -> np.random.Generator:
 def device_key(key: ArrayLike) -> Array:
     """JAX's key with the same words, for use inside a program."""
     return jax.random.wrap_key_data(jax.numpy.asarray(key), impl="threefry2x32")
+
+
+def systematic_sample(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
+    """Sorted indices, each of which occurs within one of its expected number of times."""
+    totals = np.cumsum(weights, dtype=float)
+    return np.searchsorted(totals, (rng.random() + np.arange(count)) / count * totals[-1], "right")

@@ -6,7 +6,7 @@ from typing import Any
 
 from tttscl_jax.runtime._errors import InputError
 
-FORMAT_VERSION = 3  # its arrays are stored as in format 2, but the search's are of another score
+FORMAT_VERSION = 4  # its arrays are stored as in formats 2 and 3, but the search has other loops
 MANIFEST = "manifest.json"
 
 

@@ -3,9 +3,9 @@
 Between calls, state is replicated, so it never depends on the device count.
 """
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import json
+import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,25 @@ def from_first_process(tree: Any) -> Any:
     arrays = jax.tree.map(np.asarray, tree)
     shared = multihost_utils.broadcast_one_to_all(arrays)
     return jax.tree.map(lambda new, old: new.astype(jax.dtypes.canonicalize_dtype(old.dtype)), shared, arrays)
+
+
+def json_from_first_process(value: Any) -> Any:
+    """Process 0's value, which JSON can hold, in every process."""
+    if jax.process_count() == 1:
+        return value
+    text = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    length = int(from_first_process(len(text)))
+    return json.loads(from_first_process(np.resize(text, length)).tobytes())
+
+
+def require_same_on_hosts(inputs: dict[str, Any]) -> None:
+    """Hosts that read different tables would join their parts into nonsense, or wait for each other for ever."""
+    if jax.process_count() == 1:
+        return
+    hashes = np.array([zlib.crc32(repr(value).encode()) for value in inputs.values()], np.uint32)
+    every = multihost_utils.process_allgather(hashes)
+    if names := [name for name, column in zip(inputs, every.T, strict=True) if np.ptp(column)]:
+        raise InputError(f"The hosts have different {', '.join(names)}. Give each the same files and flags.")
 
 
 def device_memory(mesh: Mesh) -> int:
@@ -110,53 +129,6 @@ def sharded_map(function: Callable, shared: Any, items: Any, mesh: Mesh, chunk: 
     results = mapped(shared, _pad(items, mesh.size))
     results = jax.lax.with_sharding_constraint(results, NamedSharding(mesh, whole))
     return jax.tree.map(lambda a: a[: _length(items)], results)
-
-
-def core_shares(mesh: Mesh, count: int) -> list[slice]:
-    """Cuts `count` items into equal runs, as many as `run_together` can keep busy."""
-    cores = _cores(mesh)
-    size = next(size for size in range(-(-count // cores), count + 1) if count % size == 0)
-    return [slice(start, start + size) for start in range(0, count, size)]
-
-
-def run_together(mesh: Mesh, run: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """`run(item)` for each, with the results on the host. All should call one program, which is already compiled.
-
-    XLA runs most of a small program on one core, so a lone CPU device gets a call per core. Elsewhere each call is
-    waited for, which keeps the devices' collectives in step.
-    """
-
-    def finish(item: Any) -> Any:
-        return jax.device_get(run(item))
-
-    if _cores(mesh) == 1 or len(items) < 2:
-        return [finish(item) for item in items]
-    with ThreadPoolExecutor(_cores(mesh)) as pool:
-        return list(pool.map(finish, items))
-
-
-def run_each(mesh: Mesh, run: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """As `run_together`, where the first call may have to compile."""
-    return run_together(mesh, run, items[:1]) + run_together(mesh, run, items[1:])
-
-
-def one_ahead(mesh: Mesh, make: Callable[[int], Any], start: int, stop: int) -> Iterator[Any]:
-    """`make(k)` for each k in turn. On a lone CPU device, another core makes the next while this one is used."""
-    if _cores(mesh) == 1 or stop - start < 3:
-        yield from map(make, range(start, stop))
-        return
-    with ThreadPoolExecutor(1) as pool:
-        made = make(start)  # here, since it may have to compile
-        for k in range(start + 1, stop):
-            coming = pool.submit(make, k)
-            yield made
-            made = coming.result()
-        yield made
-
-
-def _cores(mesh: Mesh) -> int:
-    """How many calls may run at once."""
-    return (os.cpu_count() or 1) if platform(mesh) == "cpu" and mesh.size == 1 else 1
 
 
 def _length(items: Any) -> int:

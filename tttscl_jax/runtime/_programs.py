@@ -5,22 +5,24 @@ keyed by the call, which skips both.
 """
 
 import contextlib
+import dataclasses
 import functools
+import threading
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
-from tttscl_jax.runtime import _cache
-from tttscl_jax.runtime._mesh import platform
+from tttscl_jax.runtime import _cache, _executables
+from tttscl_jax.runtime._executables import QUICK
+from tttscl_jax.runtime._rehearsal import compilers, start_planned_rehearsal
+from tttscl_jax.runtime._tasks import current_task
+from tttscl_jax.runtime._timing import record_span, span
 
-_LOADED = 256  # executables that a process keeps
-# Our programs are hundreds of small loops. On a CPU, LLVM's higher levels take a quarter longer, for no gain.
-_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
-# XLA's older code generator compiles in half the time. Its loops over logarithms and cosines run slower.
-_QUICK_CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
+_LOADING = threading.Lock()  # so that two cores never trace the same program
 
 
 class Opaque:
@@ -47,81 +49,95 @@ class Opaque:
         return isinstance(other, Opaque) and self._identity == other._identity
 
 
-def program(static: int = 0, donate: int | None = None, quick: bool = False) -> Callable[[Callable], Callable]:
+class Call(NamedTuple):
+    """A program with its arguments."""
+
+    program: "Program"
+    mesh: Mesh
+    effort: int
+    constants: tuple
+    structure: Any  # of the other arguments
+    leaves: list
+
+    @property
+    def signature(self) -> tuple:
+        """The arguments of `load`, which are equal for calls that one executable serves."""
+        types = tuple((leaf.shape, leaf.dtype) for leaf in self.leaves)
+        fixed = self.program.function, self.mesh, self.program.donate, self.effort
+        return *fixed, self.constants, self.structure, types, _cache.tracing_settings()
+
+
+class Answer(NamedTuple):
+    """To a call that was made in a batch, with its share of the batch's seconds."""
+
+    result: Any
+    compiling: float
+    running: float
+    is_first: bool  # the device call is counted for this one alone
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
     """Compiles `function(mesh, *arguments)`, whose inputs and outputs are replicated over the mesh.
 
-    Args:
+    Attributes:
       static: how many arguments after the mesh are fixed at compile time. The rest are pytrees of arrays.
-      donate: the position, among those pytrees, of one whose buffers the program may reuse.
-      quick: whether to favour compiling quickly on a CPU, for a program that then runs about as fast.
+      donate: the position, among those pytrees, of one whose buffers the program may reuse. Such a program is a
+        step in a sequence, so the caller does not wait for it.
+      is_lean: whether it needs so little memory that an accelerator can vectorise a batch of its calls.
     """
 
-    def decorate(function: Callable) -> Callable:
-        @functools.wraps(function)
-        def call(mesh: Mesh, *arguments: Any) -> Any:
-            leaves, structure = jax.tree.flatten(arguments[static:])
-            if jax.config.values["jax_disable_jit"] or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                return function(mesh, *arguments)
-            with jax.enable_x64(False):  # our programs are written for 32 bits, whatever the user's own code needs
-                leaves = [_narrowed(leaf) for leaf in leaves]
-                types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-                signature = arguments[:static], structure, types, _cache.tracing_settings()
-                executable, outputs = load(function, mesh, donate, quick, *signature)
-                return jax.tree.unflatten(outputs, executable(*leaves))
+    function: Callable
+    static: int = 0
+    donate: int | None = None
+    is_lean: bool = False
 
-        return call
+    def __reduce__(self) -> Any:
+        """As a static argument, it is described by its name."""
+        return str, (f"{self.function.__module__}.{self.function.__qualname__}",)
 
-    return decorate
+    def __call__(self, mesh: Mesh, *arguments: Any, effort: int = QUICK) -> Any:
+        leaves, structure = jax.tree.flatten(arguments[self.static :])
+        if jax.config.values["jax_disable_jit"] or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return self.function(mesh, *arguments)
+        with jax.enable_x64(False):
+            call = Call(self, mesh, effort, arguments[: self.static], structure, [_narrowed(leaf) for leaf in leaves])
+        task = current_task()
+        if task is None:
+            return execute(call)
+
+        start = time.perf_counter()
+        answer = task.ask(call)
+        record_span("queue", start, time.perf_counter())
+        compiled = start + answer.compiling
+        record_span("compile", start, compiled)
+        record_span("call" if answer.is_first else "device", compiled, compiled + answer.running)
+        return answer.result
+
+
+def program(static: int = 0, donate: int | None = None, is_lean: bool = False) -> Callable[[Callable], Program]:
+    return functools.partial(Program, static=static, donate=donate, is_lean=is_lean)
+
+
+def execute(call: Call) -> Any:
+    with jax.enable_x64(False):  # our programs are written for 32 bits, whatever the user's own code needs
+        with span("compile"):
+            with _LOADING:
+                executable = _executables.load(*call.signature)
+            if pool := compilers():
+                executable.compile_in(pool)
+                return jax.tree.unflatten(executable.structure, executable.zeros())
+            if not executable.is_ready:
+                start_planned_rehearsal(executable)
+            compiled = executable.compiled()
+        with span("call"):
+            results = compiled(*call.leaves)
+            if call.program.donate is None:
+                jax.block_until_ready(results)
+        return jax.tree.unflatten(executable.structure, results)
 
 
 def _narrowed(leaf: Any) -> Any:
     array = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
     dtype: Any = jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True)
     return array if dtype == array.dtype else array.astype(dtype)
-
-
-@functools.lru_cache(_LOADED)
-def load(function: Callable, mesh: Mesh, donate: int | None, quick: bool, *signature: Any) -> tuple[Any, Any]:
-    """The executable, over flat lists of arrays, and the structure of its result."""
-    call = _cache.describe((function.__module__, function.__qualname__, signature))
-    path = _cache.path_for(function.__name__, call, mesh) if call else None
-    if path and (loaded := _cache.read(path, mesh)):
-        return loaded
-    jitted, placeholders, outputs = flat_jit(function, mesh, donate, *signature[:3])
-    options = _cpu_options(quick) if call and platform(mesh) == "cpu" else None
-    with _cache.hits_of_jax() as hits:
-        executable = jitted.lower(*placeholders).compile(options)
-    # On a CPU, a program that came from JAX's own cache is saved again without its machine code.
-    if path and not hits:
-        _cache.write(path, executable, outputs[0])
-    return executable, outputs[0]
-
-
-@functools.cache
-def _cpu_options(quick: bool) -> dict[str, Any]:
-    """Those that this release of XLA knows. A user's own code is compiled without them, as it would be elsewhere."""
-    known: dict[str, Any] = {}
-    for name, value in (_CPU_OPTIONS | (_QUICK_CPU_OPTIONS if quick else {})).items():
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: None).lower().compile({name: value})
-            known[name] = value
-    return known
-
-
-def flat_jit(
-    function: Callable, mesh: Mesh, donate: int | None, constants: tuple, structure: Any, types: tuple
-) -> tuple[Any, list, list]:
-    """The jitted function over flat arrays; placeholders for those; and a list that gains its result's structure."""
-    outputs = []
-
-    def flat(*leaves: jax.Array) -> list[jax.Array]:
-        results, tree = jax.tree.flatten(function(mesh, *constants, *jax.tree.unflatten(structure, leaves)))
-        outputs.append(tree)
-        return results
-
-    flat.__name__ = function.__name__  # for profiles and logs
-    owners = [k for k, argument in enumerate(structure.children()) for _ in range(argument.num_leaves)]
-    donated = [i for i, owner in enumerate(owners) if owner == donate]
-    whole = NamedSharding(mesh, PartitionSpec())
-    jitted = jax.jit(flat, in_shardings=whole, out_shardings=whole, donate_argnums=donated)
-    return jitted, [jax.ShapeDtypeStruct(*kind) for kind in types], outputs

@@ -17,7 +17,7 @@ from tttscl_jax.scoring._mechanism import Continuous, Mechanism, parent_slots
 from tttscl_jax.scoring._model import CURVES, FEW_LEVELS, MAX_LEVELS, MECHANISMS, NOISES, Model
 from tttscl_jax.scoring._noise import GeneralizedNormal
 from tttscl_jax.scoring._problem import MOST_ROWS, SAMPLE_ROWS, Problem, make_problem, standard_width
-from tttscl_jax.scoring._protocol import RegressionScore, Score
+from tttscl_jax.scoring._protocol import CAPABILITIES, RegressionScore, Score, capabilities_of
 from tttscl_jax.scoring._reach import AGREEING_ROWS, centre_and_scale, reach_of, within_reach
 from tttscl_jax.scoring._regression import Regression
 from tttscl_jax.scoring._score import alignment_score, graph_score, local_score, local_scores, rescore
@@ -26,6 +26,7 @@ from tttscl_jax.scoring._sim import SIM, Conditional, conditional, draw, fit, lo
 from tttscl_jax.scoring._stats import Stats, prepare, sample_rows
 from tttscl_jax.scoring._steps import STEPS, Link, Steps
 from tttscl_jax.scoring._strays import Strays
+from tttscl_jax.scoring._synthesis import Source, source_of
 from tttscl_jax.scoring._uncertain import Uncertain, draw_mechanisms
 from tttscl_jax.scoring._warp import Warp
 from tttscl_jax.scoring._what_if import Question, Route, what_if

@@ -40,9 +40,9 @@ class Additive:
         self._views = views
         self.values = self._features[views, np.arange(len(views)), 0]
 
-    def effects(self, candidates: Int[np.ndarray, "d c"], is_parent: Bool[np.ndarray, "d c"]) -> Effects:
+    def effects(self, children: np.ndarray, candidates: np.ndarray, is_parent: Bool[np.ndarray, "d c"]) -> Effects:
         """Each candidate's curve is fitted beside the parents."""
-        each = [self.effects_on(j, causes, is_parent[j]) for j, causes in enumerate(candidates)]
+        each = map(self.effects_on, children.tolist(), candidates, is_parent)
         return Effects(*map(np.stack, zip(*each, strict=True)))
 
     def effects_on(self, child: int, candidates: np.ndarray, is_parent: np.ndarray) -> Effects:

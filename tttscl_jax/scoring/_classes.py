@@ -1,5 +1,6 @@
 """The mechanism of a categorical variable: logistic regressions, or a table of its parents' combinations."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -21,7 +22,8 @@ _INTERCEPT_VARIANCE = 4.0
 _SLOPE_VARIANCE = 1.5
 _CURVE_VARIANCE = 0.3
 _INDICATOR_VARIANCE = 0.7
-_NEWTON_STEPS = 7
+_HESSIANS = 4
+_STEPS_PER_HESSIAN = 4
 
 
 class Classifier(NamedTuple):
@@ -50,9 +52,13 @@ def classify(
     if has_many:
         logistic, softmax = multinomial(model, y, count, parents.blocks[:, 0], weights)
     else:
-        fit = jax.vmap(lambda k: _logistic(y == k, features, prior, weights * (y >= k), model.penalize))
-        each, coefficients = fit(splits)
-        logistic = jnp.where(splits < count - 1, each, 0).sum()
+
+        def fit(k: Array) -> tuple[Array, Array]:
+            split = functools.partial(_logistic, y == k, features, prior, weights * (y >= k), model.penalize)
+            return jax.lax.cond(k < count - 1, split, lambda: (jnp.zeros(()), jnp.zeros(len(features))))
+
+        each, coefficients = jax.lax.map(fit, splits)
+        logistic = each.sum()
 
     cells = parents.counts.prod(dtype=float)
     tallies = jnp.zeros((_CELLS, model.classes)).at[_cell(parents), y].add(weights)
@@ -111,9 +117,15 @@ def _logistic(y: Array, features: Array, prior: Array, weights: Array, penalize:
     def newton(coefficients: Array, _: None) -> tuple[Array, Array]:
         p = jax.nn.sigmoid(dot(coefficients, features))
         factor, log_determinant = whitener(weighted_gram(features, weights * p * (1 - p)) + jnp.diag(1 / prior))
-        return coefficients + solve(factor, dot(features, weights * (y - p)) - coefficients / prior), log_determinant
 
-    coefficients, log_determinants = jax.lax.scan(newton, jnp.zeros(len(features)), length=_NEWTON_STEPS)
+        def step(_: Array, coefficients: Array) -> Array:
+            errors = y - jax.nn.sigmoid(dot(coefficients, features))
+            return coefficients + solve(factor, dot(features, weights * errors) - coefficients / prior)
+
+        # The Hessian is nearly all of the cost, so each serves for several steps.
+        return jax.lax.fori_loop(0, _STEPS_PER_HESSIAN, step, coefficients), log_determinant
+
+    coefficients, log_determinants = jax.lax.scan(newton, jnp.zeros(len(features)), length=_HESSIANS)
     log_likelihood = (weights * jax.nn.log_sigmoid(jnp.where(y, 1, -1) * dot(coefficients, features))).sum()
     penalty = ((coefficients**2 / prior + jnp.log(prior)).sum() + log_determinants[-1]) / 2
     return log_likelihood - penalize * penalty, coefficients

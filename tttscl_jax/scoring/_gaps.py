@@ -50,22 +50,39 @@ class Gaps:
         self.share = typical_rows(is_observed) / n
 
     def weakest(self, views: np.ndarray, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> tuple:
-        """For families of one size: the weakest parent and its gain or, with no parents, the child and its score."""
+        """Each family's weakest parent and its gain or, with no parents, the child and its score."""
+        owners, members = np.nonzero(parents)
+        each = np.r_[: len(parents), owners]
+        masks = parents[each]
+        masks[len(parents) + np.arange(len(owners)), members] = False
+        whole, without = np.split(
+            self._score(views[each], children[each], masks, np.r_[children, members]), [len(parents)]
+        )
+
+        weakest, gains = np.zeros(len(parents), int), np.zeros(len(parents))
+        sizes = parents.sum(1)
+        for size in np.unique(sizes):
+            some = sizes == size
+            listed = (part[some[owners]].reshape(some.sum(), size) for part in (members, without))
+            weakest[some], gains[some] = self._of_one_size(views[some], children[some], whole[some], *listed)
+        return weakest, gains
+
+    def _of_one_size(
+        self, views: np.ndarray, children: np.ndarray, whole: np.ndarray, members: np.ndarray, without: np.ndarray
+    ) -> tuple:
+        """`whole` is each family's score, and `without` that with each member left out, on the same rows."""
         common = self.share * self._counts[children].sum(1)
-        members = np.nonzero(parents)[1].reshape(len(parents), -1)
         weights = self._counts[children] * self._cell_weights[children]
         for member in members.T:
             weights *= self._cell_weights[member]
         rows = np.maximum(weights.sum(1, float) ** 2 / np.maximum((weights**2).sum(1, float), 1e-9), 1)
-        whole = self._score(views, children, parents, children)
         if not members.size:
             return children, whole * np.minimum(common / rows, 1)
 
-        others = [parents & (np.arange(parents.shape[1]) != member[:, None]) for member in members.T]
-        gains = [whole - self._score(views, children, *each) for each in zip(others, members.T, strict=True)]
-        place = np.argmin(gains, 0)
+        gains = whole[:, None] - without
+        place = gains.argmin(1)
         weakest = members[np.arange(len(members)), place]
-        gain = np.min(gains, 0) + np.log(rows) / 2  # with the BIC's penalty refunded
+        gain = gains.min(1) + np.log(rows) / 2  # with the BIC's penalty refunded
 
         ratio = common / rows
         scaled = _scale(gain, ratio)

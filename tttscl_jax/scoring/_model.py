@@ -51,6 +51,14 @@ class Model:
         return max(1 + CURVES * (self.mechanism != "linear"), self.levels - 1)
 
     @property
+    def features(self) -> int:
+        """At most this many in a regression: each parent's block, the products between them, and the indicators."""
+        k = self.max_parents
+        return (
+            1 + k * self.block + (k * k // 2 + 12) * (self.mechanism == "adaptive") + self.many_slots * self.many_levels
+        )
+
+    @property
     def classes(self) -> int:
         return max(self.levels, self.many_levels)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tttscl_jax.runtime import pad_to
-from tttscl_jax.scoring._reach import within_reach
+from tttscl_jax.scoring._reach import reaches
 
 SAMPLE_ROWS = 1024  # the rows on which `prepare` fits mechanisms, and the step between the longer sizes
 # The rows on which `discover` does. On more, the small errors of any fixed family of curves begin to pass for edges.
@@ -31,6 +31,7 @@ class Problem(NamedTuple):
       given: how many of the real variables, the last ones, are no columns of the user's table: lagged copies,
         the calendar, or draws of hidden causes. None of them is a child.
       worth: what a row counts for. It is under 1 if many rows are copies of others.
+      reach: each variable's least and greatest value that counts as it is.
     """
 
     x: np.ndarray
@@ -44,6 +45,7 @@ class Problem(NamedTuple):
     is_child: np.ndarray
     given: int = 0
     worth: float = 1.0
+    reach: tuple = (-np.inf, np.inf)
 
     @property
     def rows(self) -> int:
@@ -74,8 +76,7 @@ class Problem(NamedTuple):
 
     def within_reach(self) -> np.ndarray:
         """`x`, with no value further out than the built-in score lets it count."""
-        real = within_reach(self.x[: self.rows, : self.variables], self.levels[: self.variables] == 0)
-        return _padded(real, *self.x.shape)
+        return self.x.clip(*self.reach)
 
 
 def make_problem(
@@ -109,6 +110,7 @@ def make_problem(
         is_child=pad_to(is_child, d),
         given=given,
         worth=worth,
+        reach=tuple(_padded(reaches(x, pad_to(np.array(levels, np.int32), variables) == 0), 2, d)),
     )
 
 

@@ -1,7 +1,7 @@
 """What the search asks of a score, and our own answer to it."""
 
 import dataclasses
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import jax
 from jaxtyping import Array
@@ -13,13 +13,23 @@ from tttscl_jax.scoring._model import MECHANISMS, NOISES, Model
 from tttscl_jax.scoring._problem import Problem
 from tttscl_jax.scoring._stats import Stats, prepare_problem
 
+CAPABILITIES = frozenset(
+    {
+        "padding",  # it honours the problem's masks, and may be given a sample of a long table
+        "pruning",  # our Gaussian score resembles it enough to say which parent sets it need not be asked about
+        "views",  # it can score tables made from the user's: reordered, recoded, transformed, or with more columns
+        "hidden_causes",  # a hidden cause that is judged by our Gaussian model may replace its edges
+        "pretrained",  # its evidence is in nats, so the pre-trained network can be weighed against it
+    }
+)
+
 
 @runtime_checkable
 class Score(Protocol):
     """A model of one variable given its parents. A graph's score is the sum of its variables'.
 
     `prepare` runs once, on the host. The others are traced, under `jit` and `vmap`: in them, `child` is an index
-    and `parents` a `[d]` mask.
+    and `parents` a `[d]` mask. An attribute `supports` may list some of `CAPABILITIES`. Without it, there are none.
     """
 
     def prepare(self, problem: Problem) -> Any:
@@ -35,6 +45,10 @@ class Score(Protocol):
         """`[rows]` values of the child, given a `[rows, d]` table in which its parents are already drawn."""
 
 
+def capabilities_of(score: Score) -> frozenset[str]:
+    return frozenset(getattr(score, "supports", ()))
+
+
 @dataclasses.dataclass(frozen=True)
 class RegressionScore:
     """The built-in `Score`, with the arguments of `scoring.prepare` and the models that `discover` uses by default."""
@@ -43,6 +57,7 @@ class RegressionScore:
     noise: str = "adaptive"
     max_parents: int = 8
     penalize: bool = True
+    supports: ClassVar[frozenset[str]] = CAPABILITIES
 
     def __post_init__(self) -> None:
         require_choice("mechanism", self.mechanism, MECHANISMS)

@@ -28,12 +28,16 @@ def reach_of(values: Float[np.ndarray, " n"]) -> tuple[float, float]:
 
 def within_reach(x: Float[np.ndarray, "n d"], is_number: Bool[np.ndarray, " d"]) -> Float[np.ndarray, "n d"]:
     """Gaps and the codes of categories stay as they are."""
+    return x.clip(*reaches(x, is_number).astype(x.dtype))
+
+
+def reaches(x: Float[np.ndarray, "n d"], is_number: Bool[np.ndarray, " d"]) -> Float[np.ndarray, "2 d"]:
     reach = np.tile([[-np.inf], [np.inf]], x.shape[1])
     for j in np.flatnonzero(is_number):
         values = x[:, j][~np.isnan(x[:, j])]
         if values.size:
             reach[:, j] = reach_of(values)
-    return x.clip(*reach.astype(x.dtype))
+    return reach
 
 
 def centre_and_scale(values: Float[np.ndarray, " n"]) -> tuple[float, float]:

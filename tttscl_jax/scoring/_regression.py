@@ -11,6 +11,7 @@ sums the grid's evidence, and synthesis takes its best cell. Every variable is s
 in units of its variance.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -42,6 +43,9 @@ _INDICATOR_SHARE = 0.3
 _ROUNDS = 2
 _POOLED_FREEDOM = 0.1  # each group's variance is drawn to a common one, as by this many more coefficients
 _POOLED_INTERACTION = 1e-3  # that common variance, for the interactions: most mechanisms have none
+
+_LEAST_SUSPICION = 0.5  # about four standard deviations of a normal noise
+_LEVERAGE = 5.0  # standard deviations, at which a parent could bend the line to its own row
 
 _SCORING_STEPS = 4
 _LARGEST_RATIO = 12  # of a squared residual to its variance, or 3.5 sigma. More makes Fisher scoring overshoot
@@ -110,13 +114,19 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
         plain = jax.vmap(lambda fit: _with_each_noise(model, fit, weights))(_stacked(fits))
         if not stray_forms:
             return plain
-        return _joined(plain, _with_strays(model, y, parents, features, weights, curved))
+        # With no row to start from, a mixture only repeats its plain form, at a cost that leaves it no share.
+        has_suspects = _has_suspects([y, *(fit.residuals for fit in fits[:2])], parents, weights)
+        mixtures = functools.partial(_with_strays, model, y, parents, features, weights, curved)
+        return _joined(plain, jax.lax.cond(has_suspects, mixtures, lambda: ruled_out(plain)))
+
+    def ruled_out(plain: Hypotheses) -> Hypotheses:
+        unused = take(plain, slice(stray_forms))
+        return unused._replace(evidence=jnp.full_like(unused.evidence, -jnp.inf))
 
     def on_steps() -> Hypotheses:
         plain = jax.vmap(lambda fit: _with_link(model, fit, steps, y, weights))(_stacked(fits))
         # A step's probability has a floor, which bounds a stray row without a mixture.
-        unused = take(plain, slice(stray_forms))
-        return _joined(plain, unused._replace(evidence=jnp.full_like(unused.evidence, -jnp.inf)))
+        return _joined(plain, ruled_out(plain))
 
     grid = jax.lax.cond(is_ordered, on_steps, on_values) if model.has_steps else on_values()
     families = 1 if model.noise == "gaussian" else FAMILIES
@@ -149,6 +159,12 @@ def _form(model: Model, fit: _Fit, log_likelihoods: Array, scales: Array, link: 
     strays = no_strays(model.max_parents)
     evidence = log_likelihoods - model.penalize * fit.penalty
     return Hypotheses(evidence, scales, fit.regression, fit.errors, link, strays, jnp.diag(0 * strays.odds))
+
+
+def _has_suspects(residuals: list[Rows], parents: Parents, weights: Rows) -> Array:
+    is_suspect = jax.vmap(suspects, (0, None))(jnp.stack(residuals), weights).max(0) > _LEAST_SUSPICION
+    has_leverage = jnp.abs(parents.blocks[:, 0]).max(0) > _LEVERAGE
+    return ((is_suspect | has_leverage) & (weights > 0)).any()
 
 
 def _with_strays(

@@ -14,13 +14,25 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool
 
 from tttscl_jax.graphs import causal_orders
-from tttscl_jax.runtime import InputError, Opaque, pad_to, platform, program, replicate, run_each, sharded_map, take
+from tttscl_jax.runtime import (
+    QUICK,
+    THOROUGH,
+    InputError,
+    Opaque,
+    Work,
+    batch_shape,
+    cores_for,
+    map_items,
+    pad_to,
+    replicate,
+    take,
+)
 from tttscl_jax.scoring._additive import Additive
 from tttscl_jax.scoring._gaps import Gaps
 from tttscl_jax.scoring._mechanism import score_and_fit
-from tttscl_jax.scoring._model import CONTINUOUS, kinds_of
+from tttscl_jax.scoring._model import CONTINUOUS, Model, kinds_of
 from tttscl_jax.scoring._problem import Problem
-from tttscl_jax.scoring._protocol import RegressionScore
+from tttscl_jax.scoring._protocol import RegressionScore, capabilities_of
 from tttscl_jax.scoring._score import local_score
 from tttscl_jax.scoring._sim import SIM, intervene, sample
 from tttscl_jax.scoring._sketch import Sketch
@@ -28,12 +40,11 @@ from tttscl_jax.scoring._stats import Stats, prepare_problem
 from tttscl_jax.scoring._uncertain import Uncertain, uncertain_fit
 from tttscl_jax.simulation import forward_sample
 
-_CPU_BATCH = 16  # families per device: about a cache's worth
-_ACCELERATOR_BATCH = 1024  # over all devices: one variable seldom has more families, and the rest would be padding
 # Most parent sets are small, and a program with fewer slots gives them the same score in a fraction of the time.
 _FEW_SLOTS, USUAL_SLOTS = 4, 8
-_CROWDED_COST = 4  # families with more slots than that take so many times the memory, and come a few at a time
-_CELLS_WORTH_A_COMPILATION = 30_000
+_CELLS_WORTH_A_COMPILATION = 40_000
+_USUAL_FAMILIES = 24  # that are asked for at a time, for each variable
+_LEAST_PER_CORE = 24
 
 
 @jax.tree_util.register_dataclass
@@ -66,6 +77,7 @@ class Scorer:
       own, own_width: the same, without the variables that are given.
       views: how many terms a local score is the sum of.
       is_ordered: the variables that it takes as ordered, and gives values of their own kind.
+      is_sketched: whether the sketch resembles the score enough to say which families need scoring.
       sketch: Gaussian estimates of the scores, which suggest candidates and seeds.
       local_score: a hashable `(stats, child, parents) -> score`, for kernels to trace.
       stats: what that takes.
@@ -73,7 +85,6 @@ class Scorer:
     """
 
     views = 1
-    is_sketched = False  # whether the sketch resembles the score enough to say which families need scoring
     is_sketch_exact = False
     gaps: Gaps | None = None
 
@@ -85,13 +96,14 @@ class Scorer:
         self.own_width = problem.own_width
         self.is_ordered = np.zeros(self.variables, bool)
         self.sketch = sketch
+        self.is_sketched = "pruning" in capabilities_of(score.value)
         self.stats = stats
         self._score = score
         self.local_score: Callable = _Method(score, "local_score")
         self.score_bytes = 2400 * min(len(problem.x), 1024)  # about what scoring one family holds in memory
 
     def scores(self, views: np.ndarray, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> np.ndarray:
-        scores = self._map(self.local_score, self.stats, children, self._padded(parents))
+        scores = self._map(_OnFamily(self.local_score), children, parents)
         if scores.ndim != 1 or not (scores < np.inf).all():
             raise InputError("The score's local_score must give one number, and not NaN or plus infinity.")
         return scores
@@ -110,7 +122,7 @@ class Scorer:
         return Models(*self._sampler(parents), orders.astype(np.int32), mechanisms, which)
 
     def _fit_families(self, children: np.ndarray, parents: np.ndarray) -> Any:
-        return self._map(_Method(self._score, "fit"), self.stats, children, self._padded(parents))
+        return self._map(_OnFamily(_Method(self._score, "fit")), children, parents)
 
     def _sampler(self, parents: np.ndarray) -> tuple[Callable, Any]:
         return _Sampler(self._score), self.stats
@@ -118,26 +130,13 @@ class Scorer:
     def _padded(self, parents: np.ndarray) -> np.ndarray:
         return pad_to(parents, self.width)
 
-    def _map(
-        self, function: Callable, shared: Any, *families: np.ndarray, part: int | None = None, is_crowded: bool = False
-    ) -> Any:
-        """`function(shared, *family)` for each family, or one `part` of it, in batches of one size."""
-        count = len(families[0])
-        batch = batch_size(self.mesh) // (_CROWDED_COST if is_crowded else 1)
-
-        def run(start: int) -> Any:
-            index = np.resize(np.arange(start, min(start + batch, count)), batch)
-            results = map_families(self.mesh, function, shared, take(families, index))
-            return results if part is None else results[part]
-
-        results = run_each(self.mesh, run, range(0, count, batch))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+    def _map(self, function: Callable, children: np.ndarray, parents: np.ndarray) -> Any:
+        work = _work(self.own_width, self.score_bytes, 0, THOROUGH)
+        return map_items(self.mesh, function, self.stats, (children, self._padded(parents)), work)
 
 
 class RegressionScorer(Scorer):
     """Drives the built-in score, with the shortcuts that knowing it allows."""
-
-    is_sketched = True
 
     def __init__(self, mesh: Mesh, problem: Problem, score: RegressionScore) -> None:
         stats = prepare_problem(mesh, score.model(problem), problem)
@@ -153,24 +152,27 @@ class RegressionScorer(Scorer):
             lines = np.asarray(stats.features)[:, :, 0]
             self.gaps = Gaps(problem, lines, np.asarray(stats.cell_weights), self._scores_on)
         self._kinds = kinds_of(problem.levels, problem.is_ordered & stats.model.has_steps)
-        is_large = self.width * stats.features.shape[-1] >= _CELLS_WORTH_A_COMPILATION
-        self._least_slots = _FEW_SLOTS if is_large else USUAL_SLOTS
+        self._is_large = self.own_width * stats.features.shape[-1] >= _CELLS_WORTH_A_COMPILATION
 
     def scores(self, views: np.ndarray, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> np.ndarray:
         return self._scores_on(views, children, parents, children)
 
     def _scores_on(self, views: np.ndarray, children: np.ndarray, parents: np.ndarray, also: np.ndarray) -> np.ndarray:
         """On the rows that have the whole family, and one variable more."""
-        stats = self._with_slots(parents, self._least_slots)
-        return self._by_kind(_score_and_fit, stats, views, children, self._padded(parents), also, part=0)
+        slots = self._slots(parents.sum(1), _FEW_SLOTS if self.own_width > 48 else USUAL_SLOTS)
+        scores = np.zeros(len(children), np.float32)
+        for size in np.unique(slots).tolist():
+            some = slots == size
+            scores[some], _ = self._by_kind(_score_and_fit, size, *take((views, children, parents, also), some))
+        return scores
 
-    def _with_slots(self, parents: np.ndarray, least: int = USUAL_SLOTS) -> Stats:
-        """The statistics, for the smallest program that holds these families."""
-        needed, limit = parents.sum(1).max(), self.stats.model.max_parents
-        slots = min(size for size in (least, USUAL_SLOTS, limit) if size >= needed or size == limit)
-        return dataclasses.replace(
-            self.stats, model=dataclasses.replace(self.stats.model, max_parents=min(slots, limit))
-        )
+    def _slots(self, sizes: np.ndarray, least: int = USUAL_SLOTS) -> np.ndarray:
+        """Of the smallest program that holds each family."""
+        limit = self.stats.model.max_parents
+        return np.minimum(np.select([sizes <= least, sizes <= USUAL_SLOTS], [least, USUAL_SLOTS], limit), limit)
+
+    def _model(self, slots: Any) -> Model:
+        return dataclasses.replace(self.stats.model, max_parents=int(slots))
 
     def is_straight(self, dag: Bool[np.ndarray, "d d"]) -> Bool[np.ndarray, " d"]:
         """Whether each variable is continuous, and best fitted by straight lines in its parents as they stand."""
@@ -179,16 +181,20 @@ class RegressionScorer(Scorer):
         is_plain = (mechanisms.view == 0) | ~dag.any(0)  # a root's warp bends no effect
         return (self._kinds[: self.variables] == CONTINUOUS) & is_plain & ~beyond_slopes.any(1)
 
-    def additive(self, dag: Bool[np.ndarray, "d d"]) -> Additive:
-        """The table, with each variable in the view that suits its parents in the DAG."""
-        views = self._fit_families(np.arange(self.own), dag.T[: self.own]).view
+    def additive(self, views: np.ndarray) -> Additive:
+        """The table, with each variable in its own view."""
         features = np.asarray(self.stats.features)
         return Additive(features, views, min(self._rows, features.shape[-1]))
+
+    def best_views(self, dag: Bool[np.ndarray, "d d"]) -> np.ndarray:
+        """Those that suit each variable's parents in the DAG."""
+        return self._fit_families(np.arange(self.own), dag.T[: self.own]).view
 
     def uncertain(self, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> Uncertain:
         """With leading axes for the families and their views."""
         families, views = np.indices((len(children), self.views)).reshape(2, -1)
-        fits = self._by_kind(uncertain_fit, self.stats, views, children[families], self._padded(parents[families]))
+        children = children[families]
+        fits = self._by_kind(uncertain_fit, self.stats.model.max_parents, views, children, parents[families], children)
         return jax.tree.map(lambda leaf: leaf.reshape(len(children), self.views, *leaf.shape[1:]), fits)
 
     def sim(self, models: Models) -> SIM:
@@ -205,24 +211,22 @@ class RegressionScorer(Scorer):
         views = np.repeat(np.arange(self.views), count)
         families = np.tile(np.arange(count), self.views)
         children = children[families]
-        masks = self._padded(parents[families])
-        scores, mechanisms = self._by_kind(_score_and_fit, self._with_slots(parents), views, children, masks, children)
+        slots = self._slots(parents.sum(1)).max()
+        scores, mechanisms = self._by_kind(_score_and_fit, slots, views, children, parents[families], children)
         return take(mechanisms, scores.reshape(self.views, count).argmax(0) * count + np.arange(count))
 
     def _sampler(self, parents: np.ndarray) -> tuple[Callable, Any]:
-        return _sample_regressions, SIM(self._with_slots(parents).model, None, self.stats.encoder, None)
+        return _sample_regressions, SIM(self._model(self._slots(parents.sum(1)).max()), None, self.stats.encoder, None)
 
-    def _by_kind(self, function: Callable, stats: Stats, *families: np.ndarray, part: int | None = None) -> Any:
+    def _by_kind(self, function: Callable, slots: int, *families: np.ndarray) -> Any:
         """Children of one kind go together, so that a batch runs only that kind's likelihood."""
-        _, children, *_ = families
-        kinds = self._kinds[children]
-        is_crowded = stats.model.max_parents > USUAL_SLOTS
-        results = [
-            self._map(function, (stats, kind), *take(families, kinds == kind), part=part, is_crowded=is_crowded)
-            for kind in np.unique(kinds).astype(np.int32)
-        ]
-        place = np.argsort(np.argsort(kinds, kind="stable"))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[place], *results)
+        views, children, parents, also = families
+        stats = dataclasses.replace(self.stats, model=self._model(slots))
+        results = _result_bytes(stats.model) + 24 * stats.model.features**2 * (function is uncertain_fit)
+        effort = THOROUGH if self._is_large else QUICK
+        work = _work(self.own_width, family_bytes(stats.model, stats.features.shape[-1]), results, effort)
+        items = views, children, self._padded(parents), also
+        return map_items(self.mesh, function, stats, items, work, self._kinds[children])
 
 
 def make_scorer(mesh: Mesh, problem: Problem, built_in: RegressionScorer, score: Opaque) -> Scorer:
@@ -231,19 +235,27 @@ def make_scorer(mesh: Mesh, problem: Problem, built_in: RegressionScorer, score:
     return Scorer(mesh, problem, built_in.sketch, score, stats)
 
 
-def batch_size(mesh: Any) -> int:
-    if platform(mesh) == "cpu":
-        return _CPU_BATCH * mesh.size
-    return max(_ACCELERATOR_BATCH // mesh.size, _CPU_BATCH) * mesh.size
+def family_bytes(model: Model, rows: int) -> int:
+    """What scoring one family holds: copies of its features, each class's weighted ones, and the noises' densities."""
+    return 4 * rows * (5 * model.features + 3 * model.many_levels * (2 + model.max_parents) + 200)
 
 
-@program(static=1)
-def map_families(mesh: Mesh, function: Callable, shared: Any, families: tuple) -> Any:
-    return sharded_map(lambda shared, family: function(shared, *family), shared, families, mesh)
+def scoring_bytes(mesh: Mesh, model: Model, rows: int, width: int) -> int:
+    """What one call holds on a device, beside the statistics."""
+    each = family_bytes(model, rows)
+    return each * batch_shape(mesh, _work(width, each, _result_bytes(model), QUICK))[0]
 
 
-def _score_and_fit(shared: tuple, view: Array, child: Array, parents: Array, also_observed: Array) -> tuple:
-    stats, kind = shared
+def _result_bytes(model: Model) -> int:
+    return 4 * (model.features * max(model.levels, 1) + 300 * model.classes)
+
+
+def _work(width: int, working_bytes: int, result_bytes: int, effort: int) -> Work:
+    return Work(_USUAL_FAMILIES * width, working_bytes, result_bytes, effort, cores_for(width), _LEAST_PER_CORE)
+
+
+def _score_and_fit(stats: Stats, kind: Array, family: tuple) -> tuple:
+    view, child, parents, also_observed = family
     return score_and_fit(stats, view, child, parents, kind, also_observed)
 
 
@@ -260,6 +272,14 @@ class _Method:
 
     def __call__(self, *arguments: Any) -> Any:
         return getattr(self.score.value, self.name)(*arguments)
+
+
+@dataclasses.dataclass(frozen=True)
+class _OnFamily:
+    method: Callable
+
+    def __call__(self, stats: Any, _: Array, family: tuple) -> Any:
+        return self.method(stats, *family)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,12 +6,14 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from tttscl_jax.runtime import chunk_size, pad_to, program, sharded_map
+from tttscl_jax.runtime import LIGHT, QUICK, chunk_size, pad_to, program, sharded_map
 from tttscl_jax.scoring._model import FEW_LEVELS
 from tttscl_jax.scoring._problem import MOST_ROWS, Problem
 from tttscl_jax.scoring._score import subset_scores
 from tttscl_jax.scoring._screening import dependence, forward_selection
 from tttscl_jax.scoring._stats import Stats, gram_only
+
+_FEW_VARIABLES = 12
 
 
 class Sketch:
@@ -24,6 +26,7 @@ class Sketch:
         self._own = problem.own
         self._own_width = problem.own_width
         self.views = len(stats.features)
+        self._effort = LIGHT if self._width <= _FEW_VARIABLES else QUICK
 
     def correlation(self) -> tuple[Float[np.ndarray, "d d"], int]:
         """The plain correlation matrix, under the pattern of weights with the most rows; and their number."""
@@ -36,22 +39,23 @@ class Sketch:
 
     def subset_scores(self, candidates: Int[np.ndarray, "d c"], slots: int) -> Float[np.ndarray, "v d s"]:
         """Each variable's score with each subset of its candidates. The program is compiled for `slots` of them."""
-        scores = _subset_scores(self._mesh, self._stats, pad_to(candidates, self._own_width, slots))
+        scores = _subset_scores(
+            self._mesh, self._stats, pad_to(candidates, self._own_width, slots), effort=self._effort
+        )
         return np.asarray(scores)[:, : self._own, : 2 ** candidates.shape[1]]
 
     def screen(self, eligible: Bool[np.ndarray, "d d"], count: int) -> tuple[np.ndarray, np.ndarray]:
         """Evidence in nats for each cause of each effect: from `forward_selection`, and from plain `dependence`."""
         d = self._variables
-        evidence = _screen(
-            self._mesh, count, self._stats, pad_to(eligible[:, : self._own], self._width, self._own_width)
-        )
+        eligible_causes = pad_to(eligible[:, : self._own], self._width, self._own_width)
+        evidence = _screen(self._mesh, count, self._stats, eligible_causes, effort=self._effort)
         gains, marginal = (pad_to(np.array(part, float)[: self._own, :d].T, d) for part in evidence)
         return np.maximum(gains, np.where(eligible, self._by_class, -np.inf)), marginal
 
 
 def _between_classes(problem: Problem) -> Float[np.ndarray, "d d"]:
     """The Gram matrix leaves out a variable with many categories, so an analysis of variance speaks for it."""
-    x = problem.within_reach()[: min(problem.rows, MOST_ROWS), : problem.variables]
+    x = problem.x[: min(problem.rows, MOST_ROWS)].clip(*problem.reach)[:, : problem.variables]
     evidence = np.full((problem.variables, problem.variables), -np.inf)
     for j in np.flatnonzero(problem.levels > FEW_LEVELS):
         members = x[:, j] == np.arange(problem.levels[j])[:, None]
@@ -61,7 +65,7 @@ def _between_classes(problem: Problem) -> Float[np.ndarray, "d d"]:
     return np.maximum(evidence, evidence.T)
 
 
-@program(quick=True)
+@program()
 def _subset_scores(mesh: Mesh, stats: Stats, candidates: Array) -> Array:
     views, _, block, _ = stats.features.shape
     d = len(candidates)
@@ -71,7 +75,7 @@ def _subset_scores(mesh: Mesh, stats: Stats, candidates: Array) -> Array:
     return scores.reshape(views, d, -1)
 
 
-@program(static=1, quick=True)
+@program(static=1)
 def _screen(mesh: Mesh, count: int, stats: Stats, eligible: Array) -> tuple[Array, Array]:
     def screen_one(stats: Stats, item: tuple[Array, Array]) -> tuple[Array, Array]:
         child, causes = item

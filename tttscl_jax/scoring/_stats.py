@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float
 
-from tttscl_jax.runtime import InputError, dot, pad_to, program, replicate, require_choice
+from tttscl_jax.runtime import LIGHT, QUICK, InputError, dot, pad_to, program, replicate, require_choice, wait_for
 from tttscl_jax.scoring._features import Encoder, Summary, encode, fit_encoder
 from tttscl_jax.scoring._model import MAX_LEVELS, MECHANISMS, NOISES, Model
 from tttscl_jax.scoring._problem import MOST_ROWS, SAMPLE_ROWS, Problem
@@ -20,6 +20,7 @@ from tttscl_jax.scoring._selection import cell_weights
 from tttscl_jax.scoring._steps import fit_steps, no_steps, step_of
 
 _CHUNK_ROWS = 4096
+_FEW_CELLS = 100_000
 _PATTERN_STEP = 4  # the number of variables with interventions is rounded up to it
 
 
@@ -157,7 +158,8 @@ def prepare_problem(mesh: Mesh, model: Model, problem: Problem) -> Stats:
     size = MOST_ROWS if model.needs_rows or problem.has_gaps else SAMPLE_ROWS
     chosen = np.concatenate([sample_rows(n, size), np.arange(n, min(len(problem.x), size))])
     is_observed = np.where(problem.is_variable, problem.is_observed[chosen], problem.is_row[chosen, None])
-    stats = _run_from_sample(mesh, model, summary, problem.x[chosen], is_observed, weights[:, chosen], pattern)
+    sample = summary, problem.x[chosen], is_observed, weights[:, chosen], pattern
+    stats = _run_from_sample(mesh, model, *sample, effort=LIGHT if is_observed.size <= _FEW_CELLS else QUICK)
     known = is_observed.astype(np.float32)
     if problem.has_gaps:
         real = np.s_[: min(n, size), : problem.variables]
@@ -170,7 +172,7 @@ def prepare_problem(mesh: Mesh, model: Model, problem: Problem) -> Stats:
     for start in range(0, n, SAMPLE_ROWS):
         rows = slice(start, start + SAMPLE_ROWS)
         totals = _run_add_moments(mesh, totals, stats.encoder, pattern, problem.x[rows], weights[:, rows])
-        jax.block_until_ready(totals)  # or the whole table would queue up on the device
+        wait_for(totals)  # or the whole table would queue up on the device
     return _run_over_all_rows(mesh, stats, totals)
 
 
@@ -250,7 +252,7 @@ def _gram(moments: _Moments) -> Gram:
     return Gram(moments.second / total[..., None] - mean[..., None] * mean[..., None, :], moments.rows)
 
 
-@program(static=1, quick=True)
+@program(static=1)
 def _run_from_sample(mesh: Mesh, model: Model, *arrays: Any) -> Stats:
     return _from_sample(model, *arrays)
 

@@ -34,7 +34,7 @@ _LEAST_ROWS = 4  # in a step. Results store the steps, which must not give one r
 _SCALE_POINTS = 11  # on a scale of up to this many, each point has a step however rare it is
 _OPEN = 1e4  # a cut that nothing passes
 _LEAST_PROBABILITY = 1e-6  # so that a stray row costs 14 nats, and cannot steer the fit
-_NEWTON_STEPS = 6
+_NEWTON_STEPS = 5
 
 
 class Steps(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool
+from jaxtyping import Array
 from scipy.special import softmax
 
 from tttscl_jax.runtime import take
@@ -31,8 +31,8 @@ class Uncertain(NamedTuple):
     classifier_errors: ClassifierErrors | None
 
 
-def uncertain_fit(shared: tuple[Stats, Any], view: Array, child: Array, mask: Bool[Array, " d"]) -> Uncertain:
-    stats, kind = shared
+def uncertain_fit(stats: Stats, kind: Array, listed: tuple) -> Uncertain:
+    view, child, mask, _ = listed
     family = family_of(stats, view, child, mask, kind, child)
     grid, bounds = regressions_of(stats, family)
     noises = grid.evidence.argmax(1)

@@ -4,11 +4,10 @@
 """
 
 from tttscl_jax.search._chains import DRAWS
-from tttscl_jax.search._discount import discounted
 from tttscl_jax.search._edge_kernel import EdgeInfo, EdgeState, edge_init, edge_step
 from tttscl_jax.search._edge_search import edge_search
 from tttscl_jax.search._ladders import MOST_RUNGS, TEMPERATURES
-from tttscl_jax.search._mixed_search import Mixed, Suspects, mixed_search
+from tttscl_jax.search._mixed_search import MIXED_BLOCK, MOST_MIXED, Mixed, Suspects, mixed_search
 from tttscl_jax.search._notears import notears
 from tttscl_jax.search._order_kernel import (
     OrderInfo,
@@ -20,9 +19,9 @@ from tttscl_jax.search._order_kernel import (
     order_step,
     order_target,
 )
-from tttscl_jax.search._order_search import order_search
-from tttscl_jax.search._posterior import Budget, Corpus, Posterior, distinct
+from tttscl_jax.search._order_search import best_graph, order_search
 from tttscl_jax.search._prior import GraphPrior
+from tttscl_jax.search._samples import Budget, Corpus, Samples, diagnose, distinct
 from tttscl_jax.search._seeds import SEED_GRAPHS, seed_graph
 from tttscl_jax.search._tempering import SwapInfo, swap_step
 

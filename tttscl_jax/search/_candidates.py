@@ -11,12 +11,11 @@ from tttscl_jax.graphs import Constraints
 from tttscl_jax.runtime import Job, pad_to, subkey
 from tttscl_jax.scoring import Scorer
 from tttscl_jax.search._ladders import edge_probabilities, make_ladder, run_ladders
-from tttscl_jax.search._posterior import Budget
 from tttscl_jax.search._prior import GraphPrior
+from tttscl_jax.search._samples import Budget
 from tttscl_jax.search._table import sketch_table
 
-_ROUNDS = 3
-_PILOT_SWEEPS = 20
+_ROUNDS = 2
 _MORE = 3  # candidates, each time that some variable has used up its own
 _MOST_CELLS = 1 << 23  # of a table that has grown: variables times subsets
 _FIRM_RUNG = 1  # parents that it keeps are too strong to be a wrong model's leftovers
@@ -45,17 +44,16 @@ def choose_candidates(
     positions = positions[:, np.arange(len(ladder.temperatures)) % rungs]  # a user's score may have fewer views
     priority = screen(scorer, prior, constraints.allowed, count)
     priority = np.maximum(priority, _MIRROR_WEIGHT * priority.T)
-    sweeps = min(_PILOT_SWEEPS, -(-budget.sweeps // 8))
     most = min(prior.max_parents, d - 1, (_MOST_CELLS // scorer.own_width).bit_length() - 1)
     pilots, rounds = 0, _ROUNDS
     while pilots < rounds and count < d - 1:
         pilots += 1
         name = f"pilot_{pilots}"
         table = sketch_table(scorer, prior, strongest(priority, constraints, count)[: scorer.own], count)
-        pilot = run_ladders(job, name, subkey(key, name), table, positions, ladder, sweeps)
+        pilot = run_ladders(job, name, subkey(key, name), table, positions, ladder, budget.order_sweeps)
         positions = pilot.positions[:, -1]
 
-        by_rung = edge_probabilities(table, pilot, ladder.counted, slice(None))
+        by_rung = edge_probabilities(table, pilot, ladder.counted)
         if pilots == rounds and count < most and by_rung[_FIRM_RUNG].sum(0).max() > count - 1:
             count = min(count + _MORE, most)
             rounds += 1

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, Shaped
 
 from tttscl_jax.graphs import Constraints, pack, singleton, union, unpack
+from tttscl_jax.runtime import until_settled
 
 LocalScore = Callable[[Array, Array], Array]  # (child, mask of parents) -> score
 
@@ -88,9 +89,7 @@ def edge_move(
 def _ancestors(parent_bits: Array, variables: Array) -> Array:
     """A packed set of variables, with all their ancestors."""
 
-    def climb(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        newest, seen = carry
-        above = union(jnp.where(unpack(newest, len(parent_bits))[:, None], parent_bits, 0), 0)
-        return above & ~seen, above | seen
+    def climb(seen: Array) -> Array:
+        return seen | union(jnp.where(unpack(seen, len(parent_bits))[:, None], parent_bits, 0), 0)
 
-    return jax.lax.while_loop(lambda carry: carry[0].any(), climb, (variables, variables))[1]
+    return until_settled(climb, variables, len(parent_bits) - 1)[0]

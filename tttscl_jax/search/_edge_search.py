@@ -10,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
+from scipy.sparse import csr_array
 
-from tttscl_jax.graphs import POSTERIOR_DRAWS, Constraints
-from tttscl_jax.runtime import InputError, Job, chunk_size, host_rng, pad_to, program, replicate
+from tttscl_jax.graphs import Constraints
+from tttscl_jax.runtime import InputError, Job, chunk_size, pad_to, program, replicate
 from tttscl_jax.scoring import Scorer, parent_slots
 from tttscl_jax.search._chains import Arrays, repeat, run_chains
 from tttscl_jax.search._edge_kernel import EdgeState, edge_init, edge_move
-from tttscl_jax.search._posterior import Budget, Corpus, Posterior, diagnose
 from tttscl_jax.search._prior import GraphPrior
+from tttscl_jax.search._samples import Budget, Corpus, Samples, diagnose, distinct
 
 _SLOT_STEP = 8  # the slots in which a draw lists a variable's parents are rounded up to it
 
@@ -65,7 +66,7 @@ def _stored(state: EdgeState) -> Arrays:
 
 def edge_search(
     job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, seed: np.ndarray, budget: Budget
-) -> tuple[Posterior, Corpus]:
+) -> Samples:
     d = scorer.variables
 
     def padded(matrix: np.ndarray) -> np.ndarray:
@@ -83,16 +84,13 @@ def edge_search(
             raise InputError("The score of the seed graph is not finite. Check the score, or give another seed_graph.")
         states = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (budget.chains, *leaf.shape)), start)
         at_once = chunk_size(job.mesh, 16 * scorer.width + scorer.views * scorer.score_bytes)
-        chains = run_chains(job, "chains", key, sweep, target, states, budget.sweeps, at_once)
+        chains = run_chains(job, "chains", key, sweep, target, states, budget.sweeps, scorer.width, at_once=at_once)
     parents = chains.draws["parents"][:, :, :d]
     scores = chains.draws["score"]
 
-    corpus = _best_graphs(parents.reshape(scores.size, d, -1), scores.ravel(), budget.kept_graphs)
-    chosen = np.unravel_index(host_rng(key).integers(scores.size, size=POSTERIOR_DRAWS), scores.shape)
-    ensemble = _frequency(parents)
-    halves = [_frequency(half) for half in np.array_split(parents, min(2, budget.chains))]
-    diagnostics = diagnose(chains.acceptance, scores, halves)
-    return Posterior(_graphs(parents[chosen]), corpus.graphs[0], ensemble[None], diagnostics), corpus
+    edges = _sparse(parents.reshape(scores.size, d, -1))
+    corpus = _best_graphs(edges, scores.ravel(), budget.kept_graphs)
+    return Samples([edges], corpus.dense(1)[0], corpus, diagnose(chains.acceptance, scores, edges))
 
 
 @program(static=1)
@@ -100,23 +98,15 @@ def _start(mesh: Mesh, sweep: _Sweep, target: _Target, seed: Array) -> Arrays:
     return _stored(edge_init(seed, functools.partial(sweep.alignment, target)))
 
 
-def _best_graphs(parents: np.ndarray, scores: np.ndarray, limit: int) -> Corpus:
-    """The best distinct draws, each weighted by its visits. Only they become matrices."""
-    _, first, visits = np.unique(parents.reshape(len(parents), -1), axis=0, return_index=True, return_counts=True)
+def _best_graphs(edges: csr_array, scores: np.ndarray, limit: int) -> Corpus:
+    """The best distinct draws, each weighted by its visits."""
     # Equivalent graphs tie, and rounding errors should not rank them.
-    kept = np.argsort(-scores[first].round(2), kind="stable")[:limit]
-    return Corpus(_graphs(parents[first[kept]]), visits[kept] / visits[kept].sum())
+    return distinct(edges[np.argsort(-scores.round(2), kind="stable")], limit)
 
 
-def _graphs(parents: np.ndarray) -> np.ndarray:
-    """From `[draws, d, slots]` lists. An unused slot marks an extra last row, which is dropped."""
-    draws, d, _ = parents.shape
-    graphs = np.zeros((draws, d + 1, d), bool)
-    np.put_along_axis(graphs, parents.swapaxes(1, 2), True, 1)
-    return graphs[:, :d]
-
-
-def _frequency(parents: np.ndarray) -> np.ndarray:
-    chains, draws, d, _ = parents.shape
-    cells = parents.astype(int) * d + np.arange(d)[:, None]
-    return np.bincount(cells[parents >= 0], minlength=d * d).reshape(d, d) / (chains * draws)
+def _sparse(parents: np.ndarray) -> csr_array:
+    """From `[draws, d, slots]` lists, with -1 in the unused slots."""
+    draws, children, _ = np.nonzero(parents >= 0)
+    count, d, _ = parents.shape
+    cells = parents[parents >= 0].astype(int) * d + children
+    return csr_array((np.ones(len(cells), bool), (draws, cells)), (count, d * d))

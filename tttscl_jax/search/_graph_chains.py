@@ -10,6 +10,9 @@ Each case's total weight is two entries of the table of sums. The move picks a c
 Parents that fit both cases are then proposed twice as often as they should be, which Metropolis's rule corrects.
 
 The rungs of a ladder all move the same pair, so that one walk through the graph serves them all, a bit for each.
+
+A variable's parents can be *fixed*, which makes the chain sample the others given those. That is how a hidden cause
+is joined to this posterior: the likelihood of the variables that it does not touch stays what it was.
 """
 
 import functools
@@ -19,69 +22,75 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from tttscl_jax.graphs import union
-from tttscl_jax.runtime import Job, host_rng, pad_to, program
-from tttscl_jax.search._chains import Arrays, repeat, run_chains
+from tttscl_jax.runtime import Job, pad_to, program, until_settled
+from tttscl_jax.search._chains import Arrays, run_chains
 from tttscl_jax.search._order_kernel import OrderTarget, choose
-from tttscl_jax.search._subsets import sum_over_subsets
+from tttscl_jax.search._subsets import effort_for, sum_over_subsets
 from tttscl_jax.search._tempering import swap_move
 
-_LEAST_MOVES = 24  # per sweep: a small graph's moves cost next to nothing, and its answer is checked most closely
+# Per sweep. A small graph's moves cost next to nothing, and a wide one's cost in proportion to its variables.
+_FEWEST_MOVES, _MOST_MOVES = 16, 48
 _RUNG_BITS = 16  # a word holds two walks, so a ladder has at most this many rungs
+_LONGEST_WALK = 32  # a move is refused if its walk is unfinished by then. So is its reverse, whose walk is the same
 
 
 class GraphTarget(NamedTuple):
-    moves: Any  # per sweep
-    burn_in: Any  # in sweeps
     candidates: Any  # [d, c]. A given variable has no parents to redraw, so another stands in for it
     is_real: Any  # [d, c]: every bit set, but none for a stand-in
     pair_totals: Any  # [d * c]: running totals of how often to move each variable with each of its candidates
     log_weights: Any  # [rungs, d, s]
     halfway: Any  # the same, summed over the subsets of the lower half of the candidates
     totals: Any  # the same, summed over all subsets
+    rungs: Any  # which of those each chain of a ladder samples
+    may_swap: Any  # only chains whose fixed parents are the same can
 
 
 class GraphChains(NamedTuple):
     subsets: np.ndarray  # [ladders, draws, rungs, d]: each variable's parents
     log_density: np.ndarray  # [ladders, draws, rungs]
-    shares: np.ndarray  # [ladders, rungs, d, c]: of the moves past the burn-in after which each candidate was a parent
     acceptance: dict[str, np.ndarray]
 
 
-def run_graph_chains(
-    job: Job,
-    key: np.ndarray,
-    orders: OrderTarget,
-    candidates: Int[np.ndarray, "d c"],
-    pair_weights: Float[np.ndarray, "d c"],
-    earlier: Int[np.ndarray, "ladders rungs d"],
-    sweeps: int,
-) -> GraphChains:
-    """On the weights of a ladder of order chains, from a graph that agrees with each of their orders."""
+def graph_target(
+    mesh: Mesh, orders: OrderTarget, candidates: Int[np.ndarray, "d c"], pair_weights: Float[np.ndarray, "d c"]
+) -> GraphTarget:
+    """On the weights of a ladder of order chains."""
     d = len(candidates)
-    _, width, size = orders.totals.shape
+    rungs, width, size = orders.totals.shape
     slots = size.bit_length() - 1
     pair_totals = pad_to(pair_weights, width, slots).cumsum()
-    target = GraphTarget(
-        moves=max(d // 2, _LEAST_MOVES),
-        burn_in=sweeps // 4,
+    return GraphTarget(
         candidates=pad_to(np.where(candidates < d, candidates, (np.arange(d)[:, None] + 1) % d), width, slots),
         is_real=pad_to(-(candidates < d).astype(np.int32), width, slots),
         pair_totals=(pair_totals / pair_totals[-1]).astype(np.float32),
         log_weights=orders.log_weights,
-        halfway=_halfway(job.mesh, orders.log_weights),
+        halfway=_halfway(mesh, orders.log_weights, effort=effort_for(width * size)),
         totals=orders.totals,
+        rungs=np.arange(rungs),
+        may_swap=np.True_,
     )
-    states = {"subsets": np.pad(_draw_graphs(host_rng(key), orders, earlier), ((0, 0), (0, 0), (0, width - d)))}
-    states["age"] = np.zeros(len(earlier), np.int32)
-    draws, means = run_chains(job, "graphs", key, graph_sweep, target, states, sweeps)
-    shares = means.pop("shares")[..., :d, : candidates.shape[1]].astype(float) * sweeps / (sweeps - target.burn_in)
-    return GraphChains(draws["subsets"][..., :d], draws["log_density"], shares.clip(0, 1), means)
 
 
-def _draw_graphs(rng: np.random.Generator, orders: OrderTarget, earlier: np.ndarray) -> np.ndarray:
+def run_graph_chains(
+    job: Job,
+    name: str,
+    key: np.ndarray,
+    target: GraphTarget,
+    subsets: Int[np.ndarray, "ladders rungs d"],
+    is_fixed: Bool[np.ndarray, "ladders rungs d"],
+    sweeps: int,
+) -> GraphChains:
+    """From these parents, which form DAGs."""
+    d, width = subsets.shape[-1], len(target.candidates)
+    states = {"subsets": pad_to(subsets, width), "is_fixed": pad_to(is_fixed, width)}
+    draws, acceptance = run_chains(job, name, key, graph_sweep, target, states, sweeps, width, burn_in=0.3)
+    return GraphChains(draws["subsets"][..., :d], draws["log_density"], acceptance)
+
+
+def draw_graphs(rng: np.random.Generator, orders: OrderTarget, earlier: np.ndarray) -> np.ndarray:
     """Each variable's parents, among its `earlier` candidates. The chains share most of those sets."""
     ladders, rungs, d = earlier.shape
     log_weights = np.asarray(orders.log_weights)
@@ -96,7 +105,7 @@ def _draw_graphs(rng: np.random.Generator, orders: OrderTarget, earlier: np.ndar
     return subsets
 
 
-@program(quick=True)
+@program(is_lean=True)
 def _halfway(mesh: Mesh, log_weights: Array) -> Array:
     lower = _lower_size(log_weights.shape[-1])
     return sum_over_subsets(log_weights.reshape(-1, lower)).reshape(log_weights.shape)
@@ -110,32 +119,25 @@ def graph_sweep(key: Array, arrays: Arrays, target: GraphTarget) -> tuple[Arrays
     """Moves on each rung, then swaps between the rungs."""
     rungs, d = arrays["subsets"].shape
     slots = target.candidates.shape[1]
-    # The swaps' draws come first, so that padding, which lengthens the array, changes none that are used.
-    uniforms = jax.random.uniform(key, (1 + max(d // 2, _LEAST_MOVES), rungs, 5))
+    uniforms = jax.random.uniform(key, (1 + int(np.clip(d // 2, _FEWEST_MOVES, _MOST_MOVES)), rungs, 5))
+    fixed = _transpose_bits(arrays["is_fixed"].astype(int), 1)[0]
 
-    def members(subsets: Array) -> Array:
-        return subsets[..., None] >> jnp.arange(slots) & 1
+    def move(edges: Array, uniforms: Array) -> tuple[Array, Array]:
+        pair, old, new = _move(uniforms, edges, fixed, target)
+        return edges.at[pair].set(_transpose_bits(new, slots).T, unique_indices=True), (new[0] != old[0]).any()
 
-    def move(uniforms: Array, carry: tuple) -> tuple[tuple, Array]:
-        edges, tally, left = carry
-        pair, old, new = _move(uniforms, edges, target)
-        # The tally assumes that nothing will change, and each change corrects it for the moves that are left.
-        tally = tally.at[:, pair].add(left * (members(new) - members(old)))
-        return (edges.at[pair].set(_transpose_bits(new, slots).T), tally, left - 1), (new[0] != old[0]).any()
-
-    start = _transpose_bits(arrays["subsets"], slots).T, target.moves * members(arrays["subsets"]), target.moves
-    (edges, tally, _), moved = repeat(move, start, uniforms[1:], target.moves)
+    edges, moved = jax.lax.scan(move, _transpose_bits(arrays["subsets"], slots).T, uniforms[1:])
     subsets = _transpose_bits(edges.T, rungs)
 
     crossed = target.log_weights[:, jnp.arange(d), subsets].sum(-1)
-    source, swapped = swap_move(uniforms[0, 1:, 0], jnp.arange(rungs), crossed)
-    state = {"subsets": subsets[source], "age": arrays["age"] + 1}
+    source, swapped = swap_move(jnp.where(target.may_swap, uniforms[0, 1:, 0], jnp.inf), jnp.arange(rungs), crossed)
     record = {"subsets": subsets[source], "log_density": crossed[jnp.arange(rungs), source]}
-    shares = tally / target.moves * (arrays["age"] >= target.burn_in)
-    return state, record, {"move": moved, "swap": swapped.astype(float), "shares": shares}
+    return arrays | {"subsets": subsets[source]}, record, {"move": moved.mean(), "swap": swapped.astype(float)}
 
 
-def _move(uniforms: Float[Array, "r 5"], edges: Int[Array, "d c"], target: GraphTarget) -> tuple[Array, Array, Array]:
+def _move(
+    uniforms: Float[Array, "r 5"], edges: Int[Array, "d c"], fixed: Int[Array, " d"], target: GraphTarget
+) -> tuple[Array, Array, Array]:
     """The pair, and its old and new parents on each rung. Bit r of `edges[j, k]` is j's candidate k on rung r."""
     rungs = len(uniforms)
     d, slots = edges.shape
@@ -143,38 +145,44 @@ def _move(uniforms: Float[Array, "r 5"], edges: Int[Array, "d c"], target: Graph
     pair = jnp.stack([u, target.candidates[u, slot]])
     is_moved = jnp.arange(d) == pair[:, None]
 
-    below = _descendants(jnp.where(is_moved.any(0)[:, None], 0, edges & target.is_real), target.candidates, is_moved)
+    kept = edges & target.is_real & jnp.where(is_moved.any(0), fixed, -1)[:, None]
+    below, unfinished = _descendants(kept, target.candidates, is_moved)
+    is_fixed = (fixed[pair] | unfinished) >> jnp.arange(rungs)[:, None] & 1 > 0
     below = (below[target.candidates[pair]] & target.is_real[pair]).T  # [c, 2]
     under_u = _transpose_bits(below, rungs)
     under_v = _transpose_bits(below >> _RUNG_BITS, rungs)
     old = _transpose_bits(edges[pair].T, rungs)
 
-    def on_rung(rung: Array, uniforms: Array, old: Array, under_u: Array, under_v: Array) -> Array:
+    def on_rung(rung: Array, uniforms: Array, old: Array, is_fixed: Array, under_u: Array, under_v: Array) -> Array:
         every = (1 << slots) - 1
         under_own = jnp.where(np.array([True, False]), under_u, under_v)
-        under_either = under_u | under_v
+        # Beside a fixed variable, the other has just one case.
+        under_either = jnp.where(is_fixed.any(), under_own, under_u | under_v)
         cases = every & ~jnp.where(np.eye(2, dtype=bool), under_either, under_own)
         u_first, v_first = target.totals[rung, pair, cases].sum(1)
         within = jnp.where(uniforms[0] < jax.nn.sigmoid(u_first - v_first), cases[0], cases[1])
         new = jax.vmap(functools.partial(_draw_subset, target, rung))(pair, within, uniforms[1:3])
-        is_entering_both = (new & under_either == 0).all() & (old & under_either != 0).any()
-        return jnp.where(is_entering_both & (uniforms[3] < 0.5), old, new)
+        is_entering_both = ~is_fixed.any() & (new & under_either == 0).all() & (old & under_either != 0).any()
+        return jnp.where(is_fixed | is_entering_both & (uniforms[3] < 0.5), old, new)
 
-    return pair, old, jax.vmap(on_rung)(jnp.arange(rungs), uniforms, old, under_u, under_v)
+    return pair, old, jax.vmap(on_rung)(target.rungs, uniforms, old, is_fixed, under_u, under_v)
 
 
-def _descendants(edges: Int[Array, "d c"], candidates: Array, is_root: Array) -> Int[Array, " d"]:
-    """The low bits say on which rungs each variable is the first root or descends from it; the high, the second."""
+def _descendants(edges: Int[Array, "d c"], candidates: Array, is_root: Array) -> tuple[Array, Array]:
+    """The low bits say on which rungs each variable is the first root or descends from it; the high, the second.
+
+    Also returns the rungs on which a walk is unfinished.
+    """
     both = edges | edges << _RUNG_BITS
     low = (1 << _RUNG_BITS) - 1
 
-    def descend(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        seen, _ = carry
-        further = seen | union(both & seen.at[candidates].get(mode="promise_in_bounds"), 1)
-        return further, (further != seen).any()
+    def descend(seen: Array) -> Array:
+        return seen | union(both & seen.at[candidates].get(mode="promise_in_bounds"), 1)
 
     roots = jnp.where(is_root[0], low, jnp.where(is_root[1], ~low, 0))
-    return jax.lax.while_loop(lambda carry: carry[1], descend, (roots, jnp.array(True)))[0]
+    seen, before = until_settled(descend, roots, min(len(edges), _LONGEST_WALK))
+    changed = union(seen ^ before, 0)
+    return seen, changed | changed >> _RUNG_BITS
 
 
 def _draw_subset(target: GraphTarget, rung: Array, child: Array, within: Array, uniform: Array) -> Array:

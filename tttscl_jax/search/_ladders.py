@@ -19,7 +19,7 @@ from tttscl_jax.search._order_kernel import (
     order_move,
     state_at,
 )
-from tttscl_jax.search._subsets import bit_matrix, sum_over_subsets, to_matrix
+from tttscl_jax.search._subsets import bit_matrix, effort_for, sum_over_subsets, to_matrix
 from tttscl_jax.search._table import ParentTable
 from tttscl_jax.search._tempering import swap_move
 
@@ -84,9 +84,10 @@ def run_ladders(
     padded = pad_to(positions, table.width)
     padded[..., d:] = np.arange(d, table.width)
 
-    log_weights, totals, states = _start(job.mesh, scores, log_prior, ladder[:2], bits, padded)
+    effort = effort_for(log_prior.size)
+    log_weights, totals, states = _start(job.mesh, scores, log_prior, ladder[:2], bits, padded, effort=effort)
     target = OrderTarget(d, neighbours_of(bits), bits, None, totals)
-    draws, acceptance = run_chains(job, name, key, ladder_sweep, target, states, sweeps)
+    draws, acceptance = run_chains(job, name, key, ladder_sweep, target, states, sweeps, table.width)
     if not np.isfinite(draws["log_density"]).all():
         raise InputError("The chains found no graph with a finite score. Check the score, or give another seed_graph.")
     return Ladders(
@@ -100,7 +101,7 @@ def run_ladders(
     )
 
 
-@program(quick=True)
+@program(is_lean=True)
 def _start(
     mesh: Mesh, scores: Array, log_prior: Array, rungs: tuple, bits: Array, positions: Array
 ) -> tuple[Array, Array, Arrays]:
@@ -134,9 +135,9 @@ def _stored(states: OrderState) -> Arrays:
     return {"position": states.position, "earlier": states.earlier}
 
 
-def edge_probabilities(table: ParentTable, run: Ladders, rungs: np.ndarray, ladders: slice) -> np.ndarray:
-    """`[rungs, d, d]`: exact given an order, and averaged over the orders that some of the ladders drew."""
-    probabilities = [_parent_probabilities(run.totals[r], run.earlier[ladders, :, r]) for r in rungs]
+def edge_probabilities(table: ParentTable, run: Ladders, rungs: np.ndarray) -> np.ndarray:
+    """`[rungs, d, d]`: exact given an order, and averaged over the orders that the ladders drew."""
+    probabilities = [_parent_probabilities(run.totals[r], run.earlier[:, :, r]) for r in rungs]
     return to_matrix(table.candidates, np.stack(probabilities), table.variables)
 
 

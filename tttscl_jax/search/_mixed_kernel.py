@@ -21,7 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from tttscl_jax.runtime import dot
+from tttscl_jax.runtime import bounded_loop, dot, until_settled
 from tttscl_jax.scoring import subset_members, whitener
 from tttscl_jax.search._chains import Arrays
 from tttscl_jax.search._order_kernel import choose
@@ -47,6 +47,7 @@ class MixedTarget(NamedTuple):
     effects: Any  # [d, c, 2, r]: each candidate's line and curve
     candidates: Any  # [d, c]. Those from d on are given, and descend from nothing
     partners: Any  # [d, c]
+    above: Any  # [d, d]: whether a path runs from one to another by way of variables that take no part
     # These are [d, 2 c + 1]: over the candidates, the partners and the factor.
     log_odds: Any  # of each term, beside what it adds to the Gaussian log-likelihood
     is_required: Any
@@ -72,7 +73,7 @@ def mixed_sweep(key: Array, state: Arrays, target: MixedTarget) -> tuple[Arrays,
         uniforms = jax.random.uniform(jax.random.fold_in(key, j), (2 * target.partners.shape[1] + 2,), minval=1e-7)
         return state | _move(uniforms, j, state, warm)
 
-    state = jax.lax.fori_loop(0, target.variables, move, state)
+    state = bounded_loop(lambda j, _: j < target.variables, move, state, len(target.values))
     terms = jax.vmap(_terms, (0, None, None))(jnp.arange(len(target.values)), state, target)
     c = target.partners.shape[1]
     log_prior = jnp.where(terms, target.log_odds, 0) * np.repeat([1, 0.5, 1], [c, c, 1])  # a pair has two ends
@@ -106,7 +107,7 @@ def _move(uniforms: Array, j: Array, state: Arrays, target: MixedTarget) -> Arra
     keep = np.r_[np.ones(2 * c), np.arange(2 * c + 3) % 2 == 0].astype(np.float32) * scale[place]
     gram = gram[place][:, place] * keep * keep[:, None] + _FLOOR * jnp.eye(len(place))
 
-    is_open = jnp.append(~_descends(j, state["parents"], target.candidates), np.ones(c + 1, bool))
+    is_open = jnp.append(~_descends(j, state["parents"], target), np.ones(c + 1, bool))
     is_open = is_open.at[-1].set((state["loadings"] * ~is_j != 0).any())
     elsewhere = state["shared"] & ~is_j & ~is_j[:, None]
     closes_triangle = (elsewhere[target.partners[j]] & state["shared"][j]).any(1)
@@ -121,7 +122,7 @@ def _move(uniforms: Array, j: Array, state: Arrays, target: MixedTarget) -> Arra
     variance = ((noise - dot(covariances, proxies)) ** 2).sum() + _FLOOR
     # The row that turns the noises into j's new noise, which is independent of the others.
     whitening = is_j - dot(covariances, mixtures)
-    shared = jnp.zeros(d, bool).at[target.partners[j]].max(terms[c:-1])
+    shared = ((target.partners[j][:, None] == jnp.arange(d)) & terms[c:-1, None]).any(0)
     return {
         "parents": state["parents"].at[j].set(terms[:c]),
         "shared": jnp.where(is_j, shared[:, None], jnp.where(is_j[:, None], shared, state["shared"])),
@@ -140,7 +141,7 @@ def _redraw(uniforms: Array, gram: Array, terms: Array, log_odds: Array, j: Arra
     is_twin = target.candidates[j, :, None] == target.partners[j]
     luck = uniforms[:-1].at[:c].set(jnp.where(is_twin.any(1), uniforms[c + is_twin.argmax(1)], uniforms[:c]))
     window = jax.lax.top_k(target.urgency[j] - jnp.log(-jnp.log(luck)), size)[1]
-    outside = terms.at[window].set(False)
+    outside = terms.at[window].set(False, unique_indices=True)
 
     _, projections = _project(gram, outside)
     kept = jnp.append((2 * window[:, None] + np.arange(2)).ravel(), len(gram) - 1)
@@ -151,7 +152,7 @@ def _redraw(uniforms: Array, gram: Array, terms: Array, log_odds: Array, j: Arra
     is_valid = (parents <= target.max_parents) & (members | ~target.is_required[j, window]).all(1)
     log_weights = jnp.where(is_valid, log_weights, -jnp.inf)
     chosen = choose(uniforms[-1], jnp.exp(log_weights - log_weights.max()))
-    return outside.at[window].set(jnp.asarray(members)[chosen])
+    return outside.at[window].set(jnp.asarray(members)[chosen], unique_indices=True)
 
 
 def _project(gram: Float[Array, "p p"], terms: Array) -> tuple[Array, Array]:
@@ -174,15 +175,14 @@ def _unexplained(gram: Float[Array, "p p"]) -> Float[Array, " s"]:
     return jnp.maximum(matrices[0, 0], _FLOOR)
 
 
-def _descends(j: Array, parents: Bool[Array, "d c"], candidates: Array) -> Bool[Array, " c"]:
+def _descends(j: Array, parents: Bool[Array, "d c"], target: MixedTarget) -> Bool[Array, " c"]:
     """Whether each of j's candidates descends from it, and so would close a cycle."""
+    d = len(parents)
 
     def among(seen: Array, variables: Array) -> Array:
         return seen.at[variables].get(mode="fill", fill_value=False)
 
-    def descend(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        further = carry[0] | (parents & among(carry[0], candidates)).any(1)
-        return further, (further != carry[0]).any()
+    def descend(seen: Array) -> Array:
+        return seen | (parents & among(seen, target.candidates)).any(1) | (target.above & seen[:, None]).any(0)
 
-    start = jnp.arange(len(parents)) == j, jnp.array(True)
-    return among(jax.lax.while_loop(lambda carry: carry[1], descend, start)[0], candidates[j])
+    return among(until_settled(descend, jnp.arange(d) == j, d - 1)[0], target.candidates[j])

@@ -9,20 +9,27 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.sparse import csr_array
 from scipy.special import expit, gammaln, ndtri
 
-from tttscl_jax.runtime import Job, pad_to
-from tttscl_jax.scoring import RegressionScorer
+from tttscl_jax.graphs import as_rows, mean_matrix
+from tttscl_jax.runtime import Job, pad_to, take
+from tttscl_jax.scoring import RegressionScorer, standard_width
 from tttscl_jax.search._candidates import strongest
 from tttscl_jax.search._chains import Arrays, run_chains
 from tttscl_jax.search._mixed_kernel import IMPOSSIBLE, MixedTarget, mixed_sweep
-from tttscl_jax.search._posterior import Budget, Posterior
 from tttscl_jax.search._prior import GraphPrior
+from tttscl_jax.search._samples import Budget, Samples
 from tttscl_jax.search._subsets import per_candidate, to_matrix
 
 _TERMS = 8  # candidates, and partners, for each variable
 _CHAINS_EACH = 16  # of the DAG search's chains, for one of these
 _LEAST_CHAINS = 16
+MOST_MIXED, MIXED_BLOCK = (
+    48,
+    32,
+)  # of more variables than the first, only so many take part: a move costs their number squared
+_SWEEP_SHARE = 0.7
 _FULL_SWEEPS = 12  # variables. A move's cost grows with more, so they get fewer sweeps, down to a third
 _RAREST = 0.1  # how often the least likely term is redrawn, against 2 for the likeliest
 _LEAST_NOISE = 1e-3  # of a variable's variance
@@ -47,24 +54,31 @@ class Suspects(NamedTuple):
 
 
 class Mixed(NamedTuple):
-    """Draws of graphs with hidden causes."""
+    """Draws of graphs with hidden causes. The first two are sparse rows."""
 
-    edges: np.ndarray  # [m, variables, variables]
-    pairs: np.ndarray  # [m, d, d]: those that have a hidden cause of their own
+    edges: csr_array  # over all the variables
+    pairs: csr_array  # over the table's own d: those that have a hidden cause of their own, both ways round
     loaded: np.ndarray  # [m, d]: the variables that the factor acts on
     weights: np.ndarray  # [m], summing to one
-
-    @property
-    def shared(self) -> np.ndarray:
-        """`[m, d, d]`: the pairs with a hidden cause of either sort."""
-        return self.pairs | (self.loaded[:, None] & self.loaded[..., None] & ~np.eye(self.loaded.shape[1], dtype=bool))
 
     @property
     def has_factor(self) -> np.ndarray:
         return self.loaded.sum(1) >= _LEAST_LOADED
 
-    def mean(self, draws: np.ndarray) -> np.ndarray:
-        return np.asarray(np.einsum("m,m...->...", self.weights, draws).clip(0, 1))
+    @property
+    def is_confounded(self) -> Bool[np.ndarray, "m d"]:
+        listed = self.pairs.tocoo()
+        is_touched = self.loaded.copy()
+        is_touched[listed.row, listed.col % self.loaded.shape[1]] = True
+        return is_touched
+
+
+class _Block(NamedTuple):
+    """The variables that take part."""
+
+    members: np.ndarray  # [d], among all the variables
+    candidates: np.ndarray  # [d, c], among all the variables
+    partners: np.ndarray  # [d, c], among the members
 
 
 def mixed_search(
@@ -72,66 +86,107 @@ def mixed_search(
     key: np.ndarray,
     scorer: RegressionScorer,
     prior: GraphPrior,
-    posterior: Posterior,
+    samples: Samples,
     suspects: Suspects,
     budget: Budget,
 ) -> Mixed:
     """The scorer's table has no gaps and no interventions."""
-    may_share = suspects.may_share
-    d = scorer.own
-    sweeps = max(int(budget.sweeps * np.clip(_FULL_SWEEPS / d, 1 / 3, 1)), 1)
-    target, candidates, partners = _target(scorer, prior, posterior, suspects, budget.temperature, sweeps)
+    links = np.mean([mean_matrix(edges) for edges in samples.by_temperature], 0)
+    links += mean_matrix(samples.by_temperature[0])
+    links += links.T
+    members = _members(samples.best, links, suspects.may_share)
+    suspects = take(suspects, members)
+    d = len(members)
+    sweeps = max(int(budget.sweeps * _SWEEP_SHARE * np.clip(_FULL_SWEEPS / standard_width(d), 1 / 3, 1)), 1)
+    target, block = _target(scorer, prior, samples, links, members, suspects, budget.temperature, sweeps)
 
-    is_parent = per_candidate(candidates, posterior.best)
+    is_parent = samples.best[block.candidates, members[:, None]]
+    may_share = np.isin(block.candidates, members[suspects.may_share])
     fitted = _noises(target.values, target.effects, is_parent)
-    bare = _noises(target.values, target.effects, is_parent & ~pad_to(may_share, scorer.variables)[candidates])
+    bare = _noises(target.values, target.effects, is_parent & ~may_share)
     starts = [_start(target, is_parent, fitted, np.zeros(d, bool))]
-    starts += [_start(target, is_parent, fitted + share * (bare - fitted), may_share) for share in _GIVEN_BACK]
+    starts += [_start(target, is_parent, fitted + share * (bare - fitted), suspects.may_share) for share in _GIVEN_BACK]
     chains = np.arange(max(budget.chains // _CHAINS_EACH, _LEAST_CHAINS))
-    has_factor = (chains % 2 == 1) & (may_share.sum() >= _LEAST_LOADED)
+    has_factor = (chains % 2 == 1) & (suspects.may_share.sum() >= _LEAST_LOADED)
     chosen = [starts[k] for k in has_factor * (1 + chains // 2 % len(_GIVEN_BACK))]
     states = {name: np.stack([start[name] for start in chosen]) for name in starts[0]}
-    draws, _ = run_chains(job, "hidden", key, mixed_sweep, target, states, sweeps)
+    draws, _ = run_chains(job, "hidden", key, mixed_sweep, target, states, sweeps, len(target.values))
 
     terms = draws["terms"][:, :, :d]
-    loaded = terms[..., -1]
-    factor_prior = _factor_prior(loaded.sum(-1), draws["likeness"], int(may_share.sum()), prior.edge_penalty)
+    loadings = terms[..., -1].sum(-1)
+    factor_prior = _factor_prior(loadings, draws["likeness"], int(suspects.may_share.sum()), prior.edge_penalty)
     levels = (draws["log_density"] + factor_prior).mean(1)
-    edges, pairs = np.split(terms[..., :-1].reshape(-1, d, terms.shape[-1] - 1), 2, -1)
-    return Mixed(
-        edges=to_matrix(candidates, edges[..., : candidates.shape[1]], scorer.variables),
-        pairs=to_matrix(partners, pairs[..., : partners.shape[1]]),
-        loaded=loaded.reshape(-1, d),
-        weights=np.repeat(_weights(levels, has_factor), terms.shape[1]) / terms.shape[1],
-    )
+    weights = np.repeat(_weights(levels, has_factor), terms.shape[1]) / terms.shape[1]
+    return _draws(terms.reshape(-1, *terms.shape[2:]), weights, block, samples.best, scorer.own)
+
+
+def _members(best: np.ndarray, links: np.ndarray, may_share: np.ndarray) -> np.ndarray:
+    """In a wide table, the ends of the links that close most triangles: a DAG needs those to mimic a hidden cause."""
+    d = len(may_share)
+    if d <= MOST_MIXED:
+        return np.arange(d)
+    own = links[:d, :d] * (best | best.T)[:d, :d]
+    suspicion = (own * (own @ own + 0.1) * may_share * may_share[:, None]).max(0)
+    return np.sort(np.argsort(-suspicion, kind="stable")[:MIXED_BLOCK])
+
+
+def _draws(terms: Bool[np.ndarray, "m d t"], weights: np.ndarray, block: _Block, best: np.ndarray, own: int) -> Mixed:
+    """The variables that took no part have their parents in the best DAG."""
+    members, candidates, partners = block
+    m, v = len(terms), len(best)
+
+    def rows(is_present: np.ndarray, causes: np.ndarray, size: int) -> csr_array:
+        draws, children, slots = np.nonzero(is_present[..., : causes.shape[1]])
+        cells = causes[children, slots].astype(int) * size + members[children]
+        return csr_array((np.ones(len(cells), bool), (draws, cells)), (m, size * size))
+
+    edges, pairs = np.split(terms[..., :-1], 2, -1)
+    others = as_rows((best & ~np.isin(np.arange(v), members))[None])[np.zeros(m, int)]
+    loaded = np.zeros((m, own), bool)
+    loaded[:, members] = terms[..., -1] & (terms[..., -1].sum(1, keepdims=True) > 1)
+    return Mixed(rows(edges, candidates, v) + others, rows(pairs, members[partners], own), loaded, weights)
 
 
 def _target(
-    scorer: RegressionScorer, prior: GraphPrior, posterior: Posterior, suspects: Suspects, heat: float, sweeps: int
-) -> tuple[MixedTarget, np.ndarray, np.ndarray]:
-    """With each variable's candidates and partners, unpadded."""
-    d, width, best = scorer.own, scorer.own_width, posterior.best
+    scorer: RegressionScorer,
+    prior: GraphPrior,
+    samples: Samples,
+    links: np.ndarray,
+    members: np.ndarray,
+    suspects: Suspects,
+    heat: float,
+    sweeps: int,
+) -> tuple[MixedTarget, _Block]:
+    d, best = len(members), samples.best
+    width = min(standard_width(d), scorer.own_width)
     may_share, shape_weights = suspects
-    additive = scorer.additive(best)
+    views, full_gains = _full_gains(scorer, best, members)
+    additive = scorer.additive(views)
+    values = additive.values[members]
     bic = np.log(additive.rows) / 2
-    links = posterior.rungs.mean(0) + posterior.rungs[0]
-    links = links + links.T
 
-    slots = max(_TERMS, int(best.sum(0).max()))
-    candidates = strongest(links + 5 * best, prior.constraints, min(slots, scorer.variables - 1))[:d]
-    is_parent = per_candidate(candidates, best)
-    is_allowed, is_required = (per_candidate(candidates, mask) for mask in prior.constraints)
-    effects = additive.effects(candidates, is_parent)
-    beyond = np.maximum(per_candidate(candidates, _full_gains(scorer, best)) - effects.gains + effects.costs, 0)
-    beyond *= is_parent
+    # A variable that takes no part gains no child, so the paths through it stay as they are.
+    is_outside = (np.arange(len(best)) < scorer.own) & ~np.isin(np.arange(len(best)), members)
+    allowed = prior.constraints.allowed & (best | ~is_outside[:, None])
+    allowed &= True if samples.may_cause is None else samples.may_cause
+    slots = max(_TERMS, int(best[:, members].sum(0).max()))
+    constraints = prior.constraints._replace(allowed=allowed)
+    candidates = strongest(links + 5 * best, constraints, min(slots, scorer.variables - 1))[members]
+
+    def of_candidates(matrix: np.ndarray) -> np.ndarray:
+        return matrix[candidates, members[:, None]]
+
+    is_parent = of_candidates(best)
+    effects = additive.effects(members, candidates, is_parent)
+    beyond = np.maximum(of_candidates(full_gains) - effects.gains + effects.costs, 0) * is_parent
     # Heat takes from a curve's gain, which was kept only for beating its cost.
     costs = bic + (effects.costs - bic) / heat
     edge_odds = beyond**2 / (beyond + _MIMICKED) - costs - prior.edge_penalty
-    edge_odds = np.where(is_allowed, edge_odds + per_candidate(candidates, prior.log_odds), IMPOSSIBLE)
+    edge_odds = np.where(of_candidates(allowed), edge_odds + of_candidates(prior.log_odds), IMPOSSIBLE)
 
-    noises = _noises(additive.values, effects.columns, is_parent)
+    noises = _noises(values, effects.columns, is_parent)
     units = noises / (np.linalg.norm(noises, axis=1, keepdims=True) + 1e-9)
-    closeness = links[:d, :d] + np.sqrt(additive.rows) * np.abs(units @ units.T) / 10
+    closeness = links[np.ix_(members, members)] + np.sqrt(additive.rows) * np.abs(units @ units.T) / 10
     is_possible = may_share & may_share[:, None] & ~np.eye(d, dtype=bool)
     partners = np.argsort(np.where(is_possible, -closeness, np.inf), axis=1, kind="stable")[:, :slots]
     is_listed = to_matrix(partners, np.ones(partners.shape, bool))
@@ -147,8 +202,10 @@ def _target(
         return np.concatenate(padded, 1, dtype=np.float32)
 
     log_odds = by_term(edge_odds, pair_odds, factor_odds, fill=IMPOSSIBLE)
-    urgency = by_term(per_candidate(candidates, links), per_candidate(partners, closeness), np.full((d, 1), 2), fill=0)
-    values, columns = _compressed(additive.values, effects.columns, width, slots, additive.length)
+    urgency = by_term(of_candidates(links), per_candidate(partners, closeness), np.full((d, 1), 2), fill=0)
+    values, columns = _compressed(values, effects.columns, width, slots, additive.length)
+    places = np.full(len(best), width, np.int32)
+    places[members] = np.arange(d)
     # A spare slot names the variable itself, which shares nothing with it.
     padded_partners = pad_to(partners, width, slots, fill=-1)
     target = MixedTarget(
@@ -158,27 +215,39 @@ def _target(
         max_parents=prior.max_parents,
         values=values,
         effects=columns,
-        candidates=pad_to(np.where(candidates < d, candidates, width), width, slots, fill=width),
+        candidates=pad_to(places[candidates], width, slots, fill=width),
         partners=np.where(padded_partners < 0, np.arange(width, dtype=np.int32)[:, None], padded_partners),
+        above=pad_to(_paths_outside(best, members, is_outside), width, width),
         log_odds=np.where(log_odds > 0, log_odds / np.float32(heat), log_odds),
-        is_required=pad_to(is_required, width, 2 * slots + 1),
+        is_required=pad_to(of_candidates(constraints.required), width, 2 * slots + 1),
         urgency=np.where(log_odds > IMPOSSIBLE, np.log(np.minimum(urgency, 2) + _RAREST), IMPOSSIBLE),
     )
-    return target, candidates, partners
+    return target, _Block(members, candidates, partners)
 
 
-def _full_gains(scorer: RegressionScorer, dag: Bool[np.ndarray, "v v"]) -> Float[np.ndarray, "v v"]:
-    """What each of the DAG's edges adds to its score."""
-    causes, effects = np.nonzero(dag)
-    children = np.r_[np.arange(scorer.own), effects]
+def _paths_outside(dag: np.ndarray, members: np.ndarray, is_outside: np.ndarray) -> Bool[np.ndarray, "d d"]:
+    """From each member to each other, through one variable or more, none of which is a member."""
+    seen = front = dag[members] & is_outside
+    while front.any():
+        front = (front.astype(np.float32) @ dag > 0) & is_outside & ~seen
+        seen = seen | front
+    return seen.astype(np.float32) @ dag[:, members] > 0
+
+
+def _full_gains(scorer: RegressionScorer, dag: Bool[np.ndarray, "v v"], members: np.ndarray) -> tuple:
+    """The view that suits each member's parents, and what each edge into one adds to the DAG's score."""
+    causes, places = np.nonzero(dag[:, members])
+    children = np.r_[members, members[places]]
     families = dag.T[children]
-    families[scorer.own + np.arange(len(causes)), causes] = False
+    families[len(members) + np.arange(len(causes)), causes] = False
     views, which = np.indices((scorer.views, len(children))).reshape(2, -1)
-    scores = scorer.scores(views, children[which], families[which]).reshape(scorer.views, -1)
-    scores = np.logaddexp.reduce(scores.astype(float), 0)
+    by_view = scorer.scores(views, children[which], families[which]).reshape(scorer.views, -1)
+    scores = np.logaddexp.reduce(by_view.astype(float), 0)
     gains = np.zeros(dag.shape)
-    gains[causes, effects] = scores[effects] - scores[scorer.own :]
-    return np.nan_to_num(gains, posinf=0, neginf=0)
+    gains[causes, members[places]] = scores[places] - scores[len(members) :]
+    best_views = np.zeros(scorer.own, int)
+    best_views[members] = by_view[:, : len(members)].argmax(0)
+    return best_views, np.nan_to_num(gains, posinf=0, neginf=0)
 
 
 def _noises(values: np.ndarray, effects: np.ndarray, is_parent: Bool[np.ndarray, "d c"]) -> np.ndarray:

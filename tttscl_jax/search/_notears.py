@@ -34,7 +34,14 @@ def notears(job: Job, key: np.ndarray, covariance: Float[np.ndarray, "d d"], all
 
     # From exactly zero, a standardised pair would stay on the saddle between its two directions.
     start = {"weights": host_rng(key).normal(0, 1e-2, (d, d)), "multiplier": np.zeros(())}
-    sizes = np.abs(job.loop("seed", advance, start, _ROUNDS, migrate=from_format_1)["weights"]) * allowed
+    sizes = (
+        np.abs(
+            job.loop(
+                "seed", advance, start, _ROUNDS, stride=1 if job.has_checkpoints else _ROUNDS, migrate=from_format_1
+            )["weights"]
+        )
+        * allowed
+    )
     return np.where(sizes > _THRESHOLD, sizes, 0)
 
 

@@ -1,102 +1,103 @@
-"""Spends the expensive score only on parent sets in which every member might earn its place.
+"""Spends the expensive score on the parent sets that a posterior would use, and estimates the others.
 
-A member's *gain* in a set S is score(S) - score(S without it). A set with an idle member always loses to the set
-without it, so an estimate of its score will do. The table is built from small sets to large:
+A member's *gain* in a set S is score(S) - score(S without it), and its *surprise* is how far that exceeds its gain
+under a rough score, which is known for every set. The table is filled from small sets to large:
 
-    surprise(m, S) = gain(m, S) - rough gain(m, S)
     guess(m, S) = rough gain(m, S) + the mean of surprise(m, S without o), over the other members o
-    estimate(S) = score(S without w) + guess(w, S), for the member w with the least guess
+    route(m, S) = score(S without m) + guess(m, S)
 
-Exact searches drop a set that a subset beats for the same reason (de Campos and Ji, 2011). A posterior needs a
-value for it too.
+An unscored set takes its lowest route, so that it seldom beats a scored one by mistake. Its highest route says how
+good it might be, and so how often a chain might choose it. The sets with the best such chance are scored next.
 """
 
-from collections.abc import Callable
+import math
+import os
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int
 
-from tttscl_jax.scoring import subset_members
+from tttscl_jax.runtime import chunk_size, pad_to, program, sharded_map
+from tttscl_jax.search._subsets import sum_over_subsets
 
-_ALWAYS = 2  # sets up to this size are all scored, since two parents may act only as a product
-_MARGIN = 0.5  # nats that a member may seem to lose, and still be tried: guesses err by about that much
-_HOPELESS = 7  # nats: a later view that trails the first by more adds so little that an estimate will do
-_AGREEMENT = 3.0  # nats: about what the guesses err by among sets that large
-_LEADERS = 2  # the best sets of each size are tried with every further candidate, in case the guess missed one
-# With more than 10 candidates, a row has too many promising sets of a size, and only the likeliest are scored:
-# fewer of the larger ones, whose cost grows as the cube of their size.
-_PLENTY, _BUDGET, _FEWEST = 10, 4096, 3
+_HEAT = float(os.environ.get("HEAT", 1.5))  # about what guesses err by, in nats
+_MODE = os.environ.get("MODE", "min")
+_NEVER = -1e30
 
 
-def pruned_scores(
-    score: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray],
-    rough: Float[np.ndarray, "v rows s"],
-    forbidden: Int[np.ndarray, " rows"],
-    required: Int[np.ndarray, " rows"],
-    max_size: int,
-) -> Float[np.ndarray, "v rows s"]:
-    """A table like `rough`, with `score(views, rows, subsets, table)` where it matters.
+class Partial(NamedTuple):
+    """Over d variables, with s subsets of c candidates."""
 
-    Args:
-      score: the expensive score of each listed cell. The table that it is given is complete for all smaller sets.
-      rough: a cheap score of every subset.
-      forbidden: each row's subset of members that no set may have. Such sets are left with estimates.
-      required: each row's subset of members that stay whether or not they earn their place.
-      max_size: larger sets are left at minus infinity.
-    """
-    members = subset_members(rough.shape[-1].bit_length() - 1)
-    subsets = np.arange(len(members))
-    is_allowed = subsets & forbidden[:, None] == 0
-    is_complete = ~subsets & required[:, None] == 0
+    rough: Any  # [d, views, s]
+    known: Any  # the same shape: a scored set's score, or its gain if it has a `base`. NaN for the others
+    base: Any  # the same shape: the bit of the member whose gain that is, or zero
+    log_prior: Any  # [d, s], minus infinity for a set that is ruled out
+    visits: Any  # [d, s]: the share of orders in which just these candidates come before the variable
 
-    table = np.full_like(rough, -np.inf)
-    views, rows = np.indices(rough.shape[:2]).reshape(2, -1)
-    table[views, rows, 0] = score(views, rows, np.zeros_like(rows), table)
-    surprises = np.zeros((*rough.shape, members.shape[1]), rough.dtype)
-    is_leader = np.zeros(rough.shape, bool)
 
-    for size in range(1, min(max_size, members.shape[1]) + 1):
-        sets = subsets[members.sum(1) == size]
-        who = np.nonzero(members[sets])[1].reshape(-1, size)  # [sets, size]: their members
-        without = sets[:, None] ^ (1 << who)  # [sets, size]: each set, less each member
-        is_optional = required[:, None, None] >> who & 1 == 0
+@program(static=1, is_lean=True)
+def complete(mesh: Mesh, count: int, partial: Partial) -> tuple[Array, Array, Array]:
+    """Every set's score or estimate; and each variable's `count` best cells to score next, with their priorities."""
 
-        rough_gains = rough[..., sets, None] - rough[..., without]
-        # In the set without itself, a member's surprise is still zero, so the sum is over the others.
-        known = surprises[..., without[:, None, :], who[:, :, None]].sum(-1)
-        guesses = rough_gains + known / max(size - 1, 1)
-        weakest = np.where(is_optional, guesses, np.inf)
-        estimates = table[..., without] + guesses
-        table[..., sets] = np.take_along_axis(estimates, weakest.argmin(-1)[..., None], -1)[..., 0]
+    def for_variable(_: tuple, own: Partial) -> tuple[Array, Array, Array]:
+        table, hopes = jax.vmap(_filled)(own.rough, own.known, own.base)
+        priorities = jnp.where(jnp.isnan(own.known), _log_chances(hopes + own.log_prior, own.visits), -jnp.inf)
+        return table, *jax.lax.top_k(priorities.ravel(), count)
 
-        all_might_earn = weakest.min(-1) > -_MARGIN
-        # Where the guesses by way of every member agree, the surprises just add up, and scoring would find no more.
-        is_settled = (size > _ALWAYS + 1) & (np.ptp(estimates, axis=-1) < _AGREEMENT)
-        is_promising = (size <= _ALWAYS) | (all_might_earn & ~is_settled) | is_leader[..., without].any(-1)
-        for view in range(len(table)):
-            is_wanted = is_promising[view] & is_allowed[:, sets]
-            if members.shape[1] > _PLENTY and size > _ALWAYS:
-                hopes = np.where(is_wanted & is_complete[:, sets], estimates[view].max(-1), -np.inf)
-                is_wanted &= np.argsort(np.argsort(-hopes)) < max(_BUDGET // size**3, _FEWEST)
-            if view and size > 1:
-                # The view's lead over the first: its rough one, with the best luck that any smaller set had.
-                rough_lead = rough[view] - rough[0]
-                luck = (table[view][:, without] - table[0][:, without] - rough_lead[:, without]).max(-1)
-                lead = rough_lead[:, sets] + luck
-                is_hopeless = lead < -_HOPELESS
-                ceiling = np.where(is_hopeless, table[0][:, sets] + lead, np.inf)
-                table[view][:, sets] = np.where(
-                    is_wanted & is_hopeless, ceiling, np.minimum(table[view][:, sets], ceiling)
-                )
-                is_wanted &= ~is_hopeless
-            rows, columns = np.nonzero(is_wanted)
-            if rows.size:
-                table[view, rows, sets[columns]] = score(np.full_like(rows, view), rows, sets[columns], table)
+    return sharded_map(for_variable, (), partial, mesh, chunk_size(mesh, 64 * partial.rough[0].size))
 
-        gains = table[..., sets, None] - table[..., without]
-        surprises[..., sets[:, None], who] = gains - rough_gains
-        all_earn = np.where(is_optional, gains, np.inf).min(-1) > 0
-        is_contender = all_earn & is_allowed[:, sets] & is_complete[:, sets]
-        ranks = np.argsort(np.argsort(np.where(is_contender, -table[..., sets], np.inf)))
-        is_leader[..., sets] = is_contender & (ranks < _LEADERS)
-    return table
+
+def _filled(rough: Float[Array, " s"], known: Float[Array, " s"], base: Int[Array, " s"]) -> tuple[Array, Array]:
+    """The table, and the same with each unscored set at its highest route."""
+    c = len(rough).bit_length() - 1
+    bits = 1 << np.arange(c)
+
+    def of_size(carry: tuple, layer: tuple) -> tuple[tuple, None]:
+        # `excess` is the score less the rough one, and `below` its sum over the sets with one member fewer.
+        excess, below, hopes = carry
+        size, sets = layer
+        is_member = sets[:, None] & bits > 0
+        without = sets[:, None] & ~bits
+        own_below = jnp.where(is_member, excess[without], 0).sum(1)
+        surprises = (own_below[:, None] - excess[without] - below[without]) / jnp.maximum(size - 1, 1)
+        routes = excess[without] + surprises
+        lowest = jnp.where(is_member, routes, jnp.inf).min(1)
+        highest = jnp.where(is_member, routes, -jnp.inf).max(1)
+        if _MODE != "min":
+            guesses = jnp.where(is_member, rough[sets, None] - rough[without] + surprises, jnp.inf)
+            lowest = jnp.take_along_axis(routes, guesses.argmin(1)[:, None], 1)[:, 0]
+
+        smaller = sets ^ base[sets]
+        exact = known[sets] - rough[sets] + jnp.where(base[sets] > 0, excess[smaller] + rough[smaller], 0)
+        is_exact = jnp.isfinite(exact)
+        values = jnp.where(is_exact, exact, lowest), own_below, jnp.where(is_exact, exact, highest)
+        return tuple(old.at[sets].set(new, mode="drop") for old, new in zip(carry, values, strict=True)), None
+
+    excess = jnp.zeros(len(rough)).at[0].set(jnp.nan_to_num(known[0] - rough[0], posinf=0, neginf=0))
+    layers = jnp.arange(1, c + 1), jnp.asarray(_sets_by_size(c))
+    (excess, _, hopes), _ = jax.lax.scan(of_size, (excess, jnp.zeros_like(excess), excess), layers)
+    return rough + excess, rough + hopes
+
+
+def _sets_by_size(c: int) -> Int[np.ndarray, "c most"]:
+    """From size one. Each row is padded with an index past the end, to which nothing is written."""
+    sizes = np.bitwise_count(np.arange(2**c))
+    return np.stack([pad_to(np.flatnonzero(sizes == k), math.comb(c, c // 2), fill=2**c) for k in range(1, c + 1)])
+
+
+def _log_chances(scores: Float[Array, "v s"], visits: Float[Array, " s"]) -> Float[Array, "v s"]:
+    """That each cell is drawn as the parents: its share of the weight within each set of earlier candidates."""
+    log_weights = (scores - scores.max()) / _HEAT
+    totals = sum_over_subsets(jnp.maximum(log_weights.max(0), _NEVER))
+    per_weight = jnp.where((visits > 0) & (totals > _NEVER / 2), jnp.log(visits) - totals, -jnp.inf)
+    # A set's complement has the mirrored index, so this sums over the supersets.
+    return log_weights + sum_over_subsets(per_weight[::-1])[::-1]
+
+
+def visits_at_random(c: int) -> Float[np.ndarray, " s"]:
+    """In a random order, any number of the candidates is as likely to come first as another."""
+    sizes = np.bitwise_count(np.arange(2**c))
+    return 1 / (c + 1) / np.bincount(sizes)[sizes]

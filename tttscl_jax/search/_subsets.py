@@ -7,8 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from scipy.sparse import csr_array
 
-from tttscl_jax.runtime import logaddexp
+from tttscl_jax.runtime import LIGHT, QUICK, logaddexp
+
+_FEW_CELLS = 1 << 15
+
+
+def effort_for(cells: int) -> int:
+    """For a program that passes over a table of that many variables times subsets."""
+    return LIGHT if cells <= _FEW_CELLS else QUICK
 
 
 def sum_over_subsets(log_weights: Float[Array, "*batch s"]) -> Float[Array, "*batch s"]:
@@ -36,6 +44,15 @@ def to_matrix(candidates: Int[np.ndarray, "d c"], values: np.ndarray, variables:
     return matrix
 
 
+def to_sparse(candidates: Int[np.ndarray, "d c"], subsets: Int[np.ndarray, "m d"], variables: int) -> csr_array:
+    """A row for each graph, which holds its flattened adjacency matrix."""
+    d, c = candidates.shape
+    is_parent = np.unpackbits(subsets.astype("<u4", order="C")[..., None].view(np.uint8), -1, c, "little")
+    listed = csr_array(is_parent.reshape(len(subsets), d * c).view(bool))
+    cells = (candidates * variables + np.arange(d)[:, None]).ravel()
+    return csr_array((listed.data, cells[listed.indices], listed.indptr), (len(subsets), variables**2))
+
+
 def per_candidate(candidates: Int[np.ndarray, "d c"], matrix: np.ndarray) -> np.ndarray:
     """The inverse of `to_matrix`."""
     return matrix[candidates, np.arange(len(candidates))[:, None]]
@@ -45,3 +62,11 @@ def bit_matrix(candidates: Int[np.ndarray, "d c"], variables: int = 0) -> np.nda
     """Cause i's bit among effect j's candidates, or zero."""
     bits = 1 << np.arange(candidates.shape[1], dtype=np.int32)
     return to_matrix(candidates, np.broadcast_to(bits, candidates.shape), variables)
+
+
+def from_sparse(candidates: Int[np.ndarray, "d c"], graphs: csr_array, variables: int) -> Int[np.ndarray, "m d"]:
+    """The inverse of `to_sparse`."""
+    listed = graphs.tocoo()
+    subsets = np.zeros((graphs.shape[0], len(candidates)), np.int32)
+    np.add.at(subsets, (listed.row, listed.col % variables), bit_matrix(candidates, variables).ravel()[listed.col])
+    return subsets

@@ -1,14 +1,21 @@
-"""Every parent set of each variable's candidates, scored once, so that chains only look scores up."""
+"""Every parent set of each variable's candidates, with its score, so that chains only look scores up."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
+import jax
 import numpy as np
+from scipy.sparse import csr_array
 
-from tttscl_jax.runtime import Job, pad_to
-from tttscl_jax.scoring import Scorer, subset_members
+from tttscl_jax.runtime import Job, pad_to, take
+from tttscl_jax.scoring import USUAL_SLOTS, Scorer, subset_members
 from tttscl_jax.search._prior import GraphPrior
-from tttscl_jax.search._pruning import pruned_scores
-from tttscl_jax.search._subsets import bit_matrix, per_candidate
+from tttscl_jax.search._pruning import Partial, complete, visits_at_random
+from tttscl_jax.search._subsets import effort_for, per_candidate, to_sparse
+
+_FAMILIES_PER_ROUND = 16  # for each variable, and more on a budget of more than 16 chains for each
+_RANDOM_ORDERS = 0.1  # their weight, beside those that chains drew
+_LIKELY, _NEGLIGIBLE = -4.0, -25.0  # log-chances of a set being drawn
 
 
 class ParentTable(NamedTuple):
@@ -24,10 +31,9 @@ class ParentTable(NamedTuple):
     def variables(self) -> int:
         return len(self.candidates) + self.given
 
-    def graphs(self, subsets: np.ndarray) -> np.ndarray:
+    def graphs(self, subsets: np.ndarray) -> csr_array:
         """From `[..., d]` subsets of parents."""
-        bits = bit_matrix(self.candidates, self.variables)
-        return bits & pad_to(subsets, self.variables)[..., None, :] > 0
+        return to_sparse(self.candidates, subsets.reshape(-1, len(self.candidates)), self.variables)
 
 
 def sketch_table(scorer: Scorer, prior: GraphPrior, candidates: np.ndarray, slots: int) -> ParentTable:
@@ -35,44 +41,105 @@ def sketch_table(scorer: Scorer, prior: GraphPrior, candidates: np.ndarray, slot
     return _table(scorer, prior, candidates, slots, scorer.sketch.subset_scores(candidates, slots))
 
 
-def score_table(job: Job, scorer: Scorer, prior: GraphPrior, candidates: np.ndarray, slots: int) -> ParentTable:
-    if scorer.is_sketch_exact:
-        return sketch_table(scorer, prior, candidates, slots)
+def whole_table(job: Job, scorer: Scorer, prior: GraphPrior, candidates: np.ndarray, slots: int) -> ParentTable:
+    """For a score of which the sketch says nothing: it is asked about every set."""
     d, c = candidates.shape
-    members = subset_members(c)
-    forbidden, required = _fixed_members(prior, candidates)
     is_possible = _is_possible(prior, candidates)
-    rough = scorer.sketch.subset_scores(candidates, slots) if scorer.is_sketched else None
-    if scorer.gaps and rough is not None:
-        rough = rough * np.float32(scorer.gaps.share)
 
     def advance(state: dict, start: int, stop: int) -> dict:
-        def score(views: np.ndarray, rows: np.ndarray, subsets: np.ndarray, table: Any = None) -> np.ndarray:
-            parents = np.zeros((len(rows), scorer.variables), bool)
-            np.put_along_axis(parents, candidates[start + rows], members[subsets], 1)
-            if not scorer.gaps:
-                return scorer.scores(views, start + rows, parents)
-            weakest, gains = scorer.gaps.weakest(views, start + rows, parents)
-            bits = (candidates[start + rows] == weakest[:, None]) @ (1 << np.arange(c))
-            return np.where(subsets > 0, table[views, rows, subsets ^ bits], 0) + gains
-
-        some = slice(start, stop)
-        if rough is None:
-            rows, subsets = np.nonzero(is_possible[some])
-            state["scores"][0, start + rows, subsets] = score(np.zeros_like(rows), rows, subsets)
-        else:
-            rich = pruned_scores(score, rough[:, some], forbidden[some], required[some], prior.max_parents)
-            # Parents that are collinear to float32's last digit can break the rich fit. The Gram score then stands.
-            state["scores"][:, some] = np.where(np.isnan(rich), rough[:, some], rich)
+        children, subsets = np.nonzero(is_possible[start:stop])
+        children += start
+        parents = _masks(candidates[children], subsets, scorer.variables)
+        state["scores"][0, children, subsets] = scorer.scores(np.zeros_like(children), children, parents)
         return state
 
-    empty = {"scores": np.zeros((scorer.views, d, 2**c), np.float32)}
-    scores = job.loop("scoring", advance, empty, d)["scores"]
-    # Hot rungs read the first view alone. An ordered variable has no scale of its own to prefer, so there it gets both.
-    both = np.logaddexp.reduce(scores, 0)
-    first = np.arange(scorer.views)[:, None, None] == 0
-    scores = np.where(scorer.is_ordered[:d, None], np.where(first, both, -np.inf), scores)
+    scores = job.loop("scoring", advance, {"scores": np.zeros((1, d, 2**c), np.float32)}, d)["scores"]
     return _table(scorer, prior, candidates, slots, scores)
+
+
+class PrunedTable:
+    """A table that is scored in rounds, each of which takes the sets that then matter most."""
+
+    def __init__(self, scorer: Scorer, prior: GraphPrior, candidates: np.ndarray, slots: int, chains: int) -> None:
+        self._scorer = scorer
+        self._prior = prior
+        self._candidates = candidates
+        self._slots = slots
+        rough = scorer.sketch.subset_scores(candidates, slots)
+        if scorer.views < len(rough):
+            rough = np.logaddexp.reduce(rough, 0, keepdims=True)
+        self._rough = rough * np.float32(scorer.gaps.share if scorer.gaps else 1)
+        self._count = min(max(_FAMILIES_PER_ROUND, chains // _FAMILIES_PER_ROUND), scorer.views << slots)
+        self._state = {"known": np.full(rough.shape, np.nan, np.float32), "base": np.zeros(rough.shape, np.int32)}
+
+    def refine(self, job: Job, name: str, rounds: int, earlier: np.ndarray | None = None) -> ParentTable:
+        """`earlier` is `[..., d]`: the candidates that came before each variable, in orders that chains drew."""
+        d, c = self._candidates.shape
+        visits = np.tile(visits_at_random(c), (d, 1))
+        if earlier is not None:
+            counts = np.bincount((earlier + (np.arange(d) << c)).ravel(), minlength=d << c).reshape(d, -1)
+            visits = _RANDOM_ORDERS * visits + counts / counts[0].sum()
+
+        def advance(state: dict, start: int, stop: int) -> dict:
+            for _ in range(start, stop):
+                is_first = np.isnan(state["known"]).all()
+                self._score(state, *(self._smallest() if is_first else self._completed(state, visits)[1]))
+            return state
+
+        self._state = job.loop(name, advance, self._state, rounds)
+        scores, _ = self._completed(self._state, visits)
+        # Hot rungs read the first view alone. An ordered variable has no scale of its own to prefer, so it gets both.
+        both = np.logaddexp.reduce(scores, 0)
+        is_first = np.arange(len(scores))[:, None, None] == 0
+        scores = np.where(self._scorer.is_ordered[:d, None], np.where(is_first, both, -np.inf), scores)
+        return _table(self._scorer, self._prior, self._candidates, self._slots, scores)
+
+    def _smallest(self) -> tuple[np.ndarray, ...]:
+        """The cells from which every estimate starts: no parent, and each one that is allowed."""
+        forbidden, _ = _fixed_members(self._prior, self._candidates)
+        subsets = np.arange(self._rough.shape[-1])
+        is_wanted = (np.bitwise_count(subsets) <= 1) & (subsets & forbidden[:, None] == 0)
+        return np.nonzero(np.broadcast_to(is_wanted, self._rough.shape))
+
+    def _completed(self, state: dict, visits: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """The whole table, and the cells to score next."""
+        _, d, size = self._rough.shape
+        shape = self._scorer.own_width, 2**self._slots
+        prior = _table(self._scorer, self._prior, self._candidates, self._slots, np.zeros((d, size), np.float32))
+        rough, known, base = (
+            pad_to(part, *shape).swapaxes(0, 1) for part in (self._rough, state["known"], state["base"])
+        )
+        partial = Partial(
+            rough, known, base, pad_to(prior.scores + prior.log_prior, *shape, fill=-np.inf), pad_to(visits, *shape)
+        )
+        found = complete(self._scorer.mesh, self._count, partial, effort=effort_for(math.prod(shape)))
+        scores, priorities, cells = take(jax.device_get(found), slice(d))
+        views, subsets = np.divmod(cells, shape[1])
+        # A crowded set needs a program of its own, which is compiled only for one that is likely to be drawn.
+        is_crowded = np.bitwise_count(subsets) > USUAL_SLOTS
+        is_wanted = priorities > np.where(is_crowded, _LIKELY, _NEGLIGIBLE)
+        return scores.swapaxes(0, 1)[..., :size], (views[is_wanted], np.nonzero(is_wanted)[0], subsets[is_wanted])
+
+    def _score(self, state: dict, views: np.ndarray, children: np.ndarray, subsets: np.ndarray) -> None:
+        if not len(views):
+            return
+        scorer, candidates = self._scorer, self._candidates[children]
+        parents = _masks(candidates, subsets, scorer.variables)
+        if scorer.gaps:
+            weakest, scores = scorer.gaps.weakest(views, children, parents)
+            state["base"][views, children, subsets] = (candidates == weakest[:, None]) @ (
+                1 << np.arange(candidates.shape[1])
+            )
+        else:
+            scores = scorer.scores(views, children, parents)
+        # Parents that are collinear to float32's last digit can break a fit. The estimate then stands.
+        state["known"][views, children, subsets] = np.where(np.isfinite(scores), scores, np.inf)
+
+
+def _masks(candidates: np.ndarray, subsets: np.ndarray, variables: int) -> np.ndarray:
+    masks = np.zeros((len(subsets), variables), bool)
+    np.put_along_axis(masks, candidates, subsets[:, None] >> np.arange(candidates.shape[1]) & 1 > 0, 1)
+    return masks
 
 
 def _table(scorer: Scorer, prior: GraphPrior, candidates: np.ndarray, slots: int, scores: np.ndarray) -> ParentTable:

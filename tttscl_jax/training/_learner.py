@@ -32,6 +32,7 @@ class Learner(NamedTuple):
     parameters: dict
     batches: Batches
     loss: Loss
+    stride: int = 1  # private: the steps that one call of `batches` serves. Each takes the next examples, in a circle
 
     @classmethod
     def of(cls, module: nnx.Module, example: Callable[[Array], tuple[Any, Any]], loss: Loss = edge_loss) -> "Learner":

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from tttscl_jax.models import Blueprint
-from tttscl_jax.runtime import Job, device_key, one_ahead, program, ravel, sharded_map, subkey, take, unravel
+from tttscl_jax.runtime import Job, device_key, one_ahead, program, ravel, sharded_map, subkey, take, unravel, wait_for
 from tttscl_jax.training._learner import Learner, Loss, Schedule, Trained, rates
 
 # What a checkpoint holds beside the curve. Each vector lists the module's parameters in the order of their names.
@@ -27,6 +27,7 @@ class Objective(NamedTuple):
     layout: tuple  # of the parameters in their vector
     loss: Loss
     optimizer: str
+    batch_size: int | None  # None for all of the examples
     pieces: int  # in which the batch's gradient is taken
 
 
@@ -47,20 +48,24 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
     vector, layout = ravel(learner.parameters)
     at_once = schedule.examples_at_once or schedule.batch_size
     pieces = -(-schedule.batch_size // (at_once * job.mesh.size))
-    objective = Objective(learner.blueprint, layout, learner.loss, schedule.optimizer, pieces)
+    stride = learner.stride
+    batch_size = schedule.batch_size if stride > 1 else None
+    objective = Objective(learner.blueprint, layout, learner.loss, schedule.optimizer, batch_size, pieces)
+
+    def examples(first: int) -> tuple:
+        return learner.batches(job.mesh, key, first, schedule.batch_size)
 
     def advance(stored: dict, start: int, stop: int) -> dict:
         state = {name: stored[name] for name in _STORED}
         terms: list[Array] = []
-        batches = one_ahead(
-            job.mesh, lambda step: learner.batches(job.mesh, key, step, schedule.batch_size), start, stop
-        )
-        for step, batch in enumerate(batches, start):
-            # The host runs one batch ahead, and no further.
-            jax.block_until_ready(terms[-1:])
-            state, latest = learn(job.mesh, objective, state, batch, dropout_key, step, rates(schedule, step))
+        firsts = range(start - start % stride, stop, stride)
+        for first, batch in zip(firsts, one_ahead(job.mesh, examples, firsts), strict=True):
+            wait_for(terms[-1:])  # the host runs one batch ahead, and no further
+            steps = first, max(first, start), min(first + stride, stop)
+            each = np.stack([rates(schedule, step) for step in range(first, first + stride)])
+            state, latest = learn(job.mesh, objective, state, batch, dropout_key, steps, each)
             terms.append(latest)
-        stored["curve"][start:stop] = jax.device_get(terms)
+        stored["curve"][start:stop] = np.concatenate(wait_for(terms))[start % stride :][: stop - start]
         return stored | state
 
     def observe(stored: dict, step: int) -> None:
@@ -74,17 +79,36 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
     start = [vector, np.zeros_like(vector), np.zeros_like(vector), np.zeros((), np.float32)]
     stored = dict(zip(_STORED, start, strict=True), curve=np.zeros((schedule.steps, 2), np.float32))
     stored = jax.device_get(
-        job.loop("training", advance, stored, schedule.steps, observe=observe, migrate=from_format_1)
+        job.loop("training", advance, stored, schedule.steps, stride=stride, observe=observe, migrate=from_format_1)
     )
     parameters = unravel(stored["parameters"], layout)
     return Trained(parameters, stored["curve"], float(stored["multiplier"]), learner.blueprint)
 
 
-@program(static=1, donate=0, quick=True)
+@program(static=1, donate=0)
 def learn(
+    mesh: Mesh, objective: Objective, state: dict, examples: tuple, key: Array, steps: tuple, rates: Array
+) -> tuple[dict, Array]:
+    """The steps from `start` to `stop`, and each one's mean loss and violation. Those and `rates` count from `first`."""
+    first, start, stop = steps
+    count = len(jax.tree.leaves(examples)[0])
+
+    def take_step(k: Array, carry: tuple[dict, Array]) -> tuple[dict, Array]:
+        state, curve = carry
+        size = objective.batch_size
+        batch = examples if size is None else take(examples, (k * size + jnp.arange(size)) % count)
+        state, terms = _step(mesh, objective, state, batch, key, first + k, rates[k])
+        return state, curve.at[k].set(terms)
+
+    carry = state, jnp.zeros((len(rates), 2))
+    if len(rates) == 1:
+        return take_step(jnp.zeros((), int), carry)
+    return jax.lax.fori_loop(start - first, stop - first, take_step, carry)
+
+
+def _step(
     mesh: Mesh, objective: Objective, state: dict, batch: tuple, key: Array, step: Array, rates: Array
 ) -> tuple[dict, Array]:
-    """One step. Also returns the batch's mean loss and violation."""
     learning_rate, rho, dual_step = rates
     parameters = state["parameters"]
     step_key = jax.random.fold_in(device_key(key), step)

@@ -1,0 +1,46 @@
+"""Refuses, before any work, a run that would not fit in a device's memory."""
+
+import numpy as np
+from jax.sharding import Mesh
+
+from tttscl_jax.learner import announce_cost, example_bytes, plan_for_table, read_width
+from tttscl_jax.runtime import Job, require_memory
+from tttscl_jax.scoring import MOST_ROWS, Model, standard_width
+from tttscl_jax.search import DRAWS, MOST_RUNGS
+from tttscl_jax.settings import SCRATCH, Parts, Settings
+from tttscl_jax.tables import Data
+
+
+def check_cost(job: Job, settings: Settings, data: Data, parts: Parts) -> None:
+    require_memory(job.mesh, memory_needs(job.mesh, settings, data))
+    if settings.network and parts.module is None and parts.broad is None:
+        announce_cost(job, *plan_for_table(job.mesh, settings, data, standard_width(data.own)))
+
+
+def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
+    """The bytes of each large allocation, with its working copies, by what would shrink it."""
+    n = len(data.x)
+    width = standard_width(data.x.shape[1])
+    d = standard_width(data.own)
+    model = Model(s.mechanism, s.noise, s.max_parents, s.penalize).for_levels(np.array(data.levels))
+    patterns = 1 if data.intervened is None else 1 + int(data.intervened.any(0).sum())
+    features = width * model.block
+    needs = {
+        "Use fewer rows.": 16 * n * width,
+        "Use fewer columns, or set mechanism to linear.": 20
+        * patterns
+        * model.views
+        * features
+        * (features + min(n, MOST_ROWS)),
+        "Lower kept_graphs.": s.kept_graphs * width * (5 * width + (4000 + 3000 * model.levels) * s.network),
+    }
+    if s.kernel == "order":
+        needs["Lower chains."] = 40 * s.chains * DRAWS * d
+        needs["Lower candidates."] = 40 * MOST_RUNGS * d << min(s.candidates, width - 1)
+    else:
+        needs["Lower chains."] = s.chains * width * (4 * width + 20 * DRAWS * s.max_parents)
+    if s.network:
+        network, _ = plan_for_table(mesh, s, data, d)
+        each = network.example_bytes if s.pretrained == SCRATCH else example_bytes(s.model_size, read_width(data.own))
+        needs["Lower model_size, or turn the network off with --nonetwork."] = each
+    return needs

@@ -1,0 +1,20 @@
+"""Synthesis, test-time training, and the network's correction of the posterior. None of it is public."""
+
+from tttscl_jax.learner._adaptation import attended_rows, broad_outputs, broad_recipe, example_bytes, surveys
+from tttscl_jax.learner._clues import LEVELS, edge_probabilities
+from tttscl_jax.learner._gate import Case, fit_gate, gate_outline
+from tttscl_jax.learner._learner import (
+    BUILT_IN_FOLDER,
+    Consultation,
+    Opinion,
+    adaptation_source,
+    consult,
+    corrected,
+    learn,
+    weighed,
+)
+from tttscl_jax.learner._plan import Network, Reader, announce_cost, plan, plan_for_table, warn_if_unlearned
+from tttscl_jax.learner._reading import Labels, Tables, network_loss, outputs, read
+from tttscl_jax.learner._scratch import TrainedNetwork, make_learner, train_and_predict
+from tttscl_jax.learner._synthesis import TrainingSet, training_set_of, training_source
+from tttscl_jax.learner._windows import read_width

@@ -1,0 +1,167 @@
+"""What the pre-trained network makes of a table, and of tables synthesised from its graphs."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Float
+
+from tttscl_jax.learner._plan import execution_of, rows_beside_statistics
+from tttscl_jax.learner._reading import Apply
+from tttscl_jax.learner._windows import read_width
+from tttscl_jax.models import (
+    CHANNELS,
+    DIRECTION,
+    LINK,
+    SIZES,
+    SURVEY_ROWS,
+    SURVEY_STATISTICS,
+    BroadAVICI,
+    Inputs,
+    Recipe,
+    activation_bytes,
+    survey,
+)
+from tttscl_jax.runtime import (
+    QUICK,
+    Job,
+    Work,
+    cores_for,
+    device_memory,
+    host_rng,
+    map_items,
+    pad_to,
+    platform,
+    subkey,
+    take,
+)
+from tttscl_jax.scoring import Source
+from tttscl_jax.settings import Broad, Settings
+from tttscl_jax.training import Learner, Schedule, pair_loss, train
+
+_LEARNING_RATE = 5e-4
+_CPU_BYTES = 1 << 28  # a CPU is no faster on a large batch
+_SUBSAMPLES = 8  # of a table that is longer than the network reads
+_REPLICAS = 16  # synthetic tables that the real one is compared with
+_STRIDE = 16  # steps of training, which share their synthetic tables
+_USES = 4  # of each table, in those steps. Making one costs as much as several steps on it
+_USUAL_TABLES = 32  # that are read at a time
+
+
+class Readings(NamedTuple):
+    """The network's outputs, each `[d, d, 5]` over the variables of one window."""
+
+    real: np.ndarray  # on the table
+    expected: np.ndarray  # its mean on tables from the best graph's fitted model
+    spread: np.ndarray  # and its standard deviation there
+    adapted: np.ndarray  # on the table, after training on synthetic ones
+
+
+def read_and_adapt(
+    job: Job, key: np.ndarray, settings: Settings, source: Source, windows: np.ndarray, broad: Broad
+) -> tuple[list[Readings], dict]:
+    """Also returns the adapted parameters."""
+    mesh, problem = job.mesh, source.problem
+    count, d = windows.shape
+    width = min(read_width(problem.own), problem.own_width)
+    is_known = problem.is_observed & (source.x == problem.x)  # a lone far value is left out
+
+    def some_rows(rng: np.random.Generator, tables: int) -> np.ndarray:
+        """`[tables, SURVEY_ROWS]`, at random. A short table's padding is row -1."""
+        drawn = [rng.choice(problem.rows, min(problem.rows, SURVEY_ROWS), replace=False) for _ in range(tables)]
+        return pad_to(np.stack(drawn), SURVEY_ROWS, fill=-1)
+
+    def as_recorded(tables: np.ndarray, rows: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        """With the length and the gaps of the real table, and the `[tables, d]` variables alone."""
+        masked = np.where(is_known[rows, : problem.own] & (rows >= 0)[..., None], tables[..., : problem.own], np.nan)
+        return pad_to(np.take_along_axis(masked, variables[:, None], 2), width, fill=np.nan)
+
+    def examples(mesh: Mesh, key: np.ndarray, step: int, size: int) -> tuple:
+        rng = host_rng(subkey(key, str(step)))
+        chosen = rng.choice(len(source.graphs), size * _STRIDE // _USES, p=source.weights)
+        variables = windows[rng.integers(count, size=len(chosen))]
+        tables = as_recorded(source.draw(mesh, rng, chosen, is_blurred=True)[0], some_rows(rng, len(chosen)), variables)
+        edges = source.graphs[chosen[:, None, None], variables[..., None], variables[:, None]]
+        return surveys(mesh, attended_rows(broad.size), tables), _truth(edges, width)
+
+    def outputs(parameters: dict, inputs: Inputs) -> np.ndarray:
+        """`[tables, windows, d, d, 5]`."""
+        each = broad_outputs(mesh, broad.size, parameters, inputs)[:, :d, :d].astype(float)
+        return each.reshape(-1, count, *each.shape[1:])
+
+    with job.stage("prediction"):
+        rng = host_rng(subkey(key, "comparison"))
+        # Windows overlap, and their pairs are averaged, so each needs fewer tables.
+        real, replicas = (size // (2 if count > 1 else 1) for size in (_SUBSAMPLES, _REPLICAS))
+        real = real if problem.rows > SURVEY_ROWS or attended_rows(broad.size) else 1
+        rows = some_rows(rng, real + replicas)
+        tables = np.r_[source.x[rows[:real]], source.draw(mesh, rng, np.zeros(replicas, int))[0]]
+        recorded = [as_recorded(table[None], own[None], windows) for table, own in zip(tables, rows, strict=True)]
+        inputs = surveys(mesh, attended_rows(broad.size), np.concatenate(recorded))
+        before, synthetic = np.split(outputs(broad.network, inputs), [real])
+    with job.stage("training"):
+        at_once = examples_at_once(mesh, broad.size, width)
+        schedule = Schedule(settings.train_steps, settings.batch_size, _LEARNING_RATE, examples_at_once=at_once)
+        recipe = broad_recipe(mesh, broad.size, settings.precision)
+        learner = Learner(recipe, broad.network, examples, pair_loss, _STRIDE)
+        adapted = train(subkey(key, "training"), learner, schedule, job=job).parameters
+    with job.stage("prediction"):
+        after = outputs(adapted, take(inputs, slice(real * count)))
+    return list(map(Readings, before.mean(0), synthetic.mean(0), synthetic.std(0), after.mean(0))), adapted
+
+
+def _truth(edges: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
+    """Links and directions alone, since blurring adds a flaw that the graphs do not show."""
+    d = edges.shape[-1]
+    labels, is_known = np.zeros((2, len(edges), width, width, CHANNELS), bool)
+    labels[:, :d, :d, LINK] = is_known[:, :d, :d, DIRECTION] = edges | edges.mT
+    labels[:, :d, :d, DIRECTION] = edges
+    is_known[:, :d, :d, LINK] = ~np.eye(d, dtype=bool)
+    return labels, is_known
+
+
+def broad_recipe(mesh: Mesh, size: str, precision: str) -> Recipe:
+    return Recipe(BroadAVICI, (size, execution_of(mesh, size, precision)))
+
+
+def example_bytes(size: str, variables: int) -> int:
+    """A generous estimate of what one table's backward pass holds."""
+    shape = SIZES[size]
+    rows = activation_bytes(shape, attended_rows(size), variables, rematerialize=False, paired=False)
+    return rows + 120 * variables**2 * (shape.pair_layers + 2) * shape.pair_width
+
+
+def examples_at_once(mesh: Mesh, size: str, variables: int) -> int:
+    budget = _CPU_BYTES if platform(mesh) == "cpu" else device_memory(mesh) // 2
+    return max(budget // example_bytes(size, variables), 1)
+
+
+def attended_rows(size: str) -> int:
+    return 0 if size == "tiny" else min(rows_beside_statistics(size), SURVEY_ROWS)
+
+
+def surveys(mesh: Mesh, attended_rows: int, tables: Float[np.ndarray, "m n d"], usual: int = _USUAL_TABLES) -> Inputs:
+    """On the host. NaN is a gap, or padding."""
+    _, n, d = tables.shape
+    work = Work(usual, survey_bytes(n, d), 4 * SURVEY_STATISTICS * d * d, QUICK, cores_for(d), least_per_core=8)
+    return map_items(mesh, _Survey(attended_rows), (), tables, work)
+
+
+def survey_bytes(rows: int, variables: int) -> int:
+    return 4 * (rows * (rows + 3000) + 400 * variables**2)
+
+
+def broad_outputs(mesh: Mesh, size: str, parameters: dict, inputs: Inputs) -> Float[np.ndarray, "m d d 5"]:
+    """Always in float32, whatever the precision of training."""
+    d = inputs.pairs.shape[1]
+    work = Work(_USUAL_TABLES, example_bytes(size, d) // 4, 4 * CHANNELS * d * d, most_cores=1)
+    return map_items(mesh, Apply(broad_recipe(mesh, size, "float32")), parameters, inputs, work)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Survey:
+    attended_rows: int
+
+    def __call__(self, _: tuple, kind: Array, x: Array) -> Inputs:
+        return survey(x, self.attended_rows)

@@ -1,0 +1,55 @@
+"""The network that `discover` starts from: pre-training it with its gates, and applying it alone."""
+
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Float, Int
+
+from tttscl_jax.learner import (
+    LEVELS,
+    attended_rows,
+    broad_outputs,
+    broad_recipe,
+    edge_probabilities,
+    gate_outline,
+    surveys,
+)
+from tttscl_jax.models import SURVEY_ROWS
+from tttscl_jax.pretraining._gate_fitting import Planner, calibrate
+from tttscl_jax.pretraining._settings import Pretraining
+from tttscl_jax.pretraining._world_training import train_on_worlds
+from tttscl_jax.runtime import Job, host_key, make_mesh, subkey
+
+_SUBSAMPLES = 8
+_BATCH = 8  # tables per call and device
+
+
+def pretrain(job: Job, settings: Pretraining, plan: Planner) -> dict:
+    key = host_key(settings.seed)
+    network = train_on_worlds(job, subkey(key, "network"), settings)
+    return {"network": network, "gates": calibrate(job, subkey(key, "gates"), settings, network, plan)}
+
+
+def outline(settings: Pretraining) -> Any:
+    network = broad_recipe(make_mesh(), settings.model_size, settings.precision).outline()
+    return {"network": network, "gates": {level: gate_outline(clues) for level, clues in LEVELS.items()}}
+
+
+def predict(
+    mesh: Mesh, settings: Pretraining, trained: dict, x: Float[np.ndarray, "m n d"], row_counts: Int[np.ndarray, " m"]
+) -> Float[np.ndarray, "m d d"]:
+    """A table longer than the network reads is read in subsamples, whose log-odds are averaged."""
+    size, d = settings.model_size, x.shape[-1]
+    repeats = np.where(row_counts > SURVEY_ROWS, _SUBSAMPLES, 1)
+    reads = [(k, draw) for k, count in enumerate(repeats) for draw in range(count)]
+    batch = min(_BATCH * mesh.size, len(reads))
+    outputs = []
+    for start in range(0, len(reads), batch):
+        tables = np.full((batch, SURVEY_ROWS, d), np.nan, np.float32)
+        for table, (k, draw) in zip(tables, reads[start : start + batch], strict=False):
+            rows = x[k, np.random.default_rng(draw).permutation(row_counts[k])[:SURVEY_ROWS]]
+            table[: len(rows)] = rows - rows.mean(0, float)
+        outputs.append(broad_outputs(mesh, size, trained["network"], surveys(mesh, attended_rows(size), tables)))
+    sums = np.add.reduceat(np.concatenate(outputs)[: len(reads)], repeats.cumsum() - repeats)
+    return edge_probabilities(sums / repeats[:, None, None, None]).astype(np.float32)

@@ -1,0 +1,17 @@
+"""What a run is asked to do: its settings, the parts that a user brings, and which features combine. None of it is public."""
+
+from tttscl_jax.settings._combinations import (
+    ALL_HIDDEN,
+    FACTOR,
+    GAPS,
+    INNOVATIONS,
+    OTHER_SCORE,
+    SOFT,
+    SOME_HIDDEN,
+    TOO_WIDE,
+    WITHIN,
+    lacking,
+    may_use,
+)
+from tttscl_jax.settings._parts import Broad, Parts, beliefs_about
+from tttscl_jax.settings._settings import BUILT_IN, GIVEN, PRESETS, SCRATCH, Settings, resolve, resolve_start

@@ -1,0 +1,63 @@
+"""Which features combine. A combination works, warns of what it loses, or is refused. None falls back in silence."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tttscl_jax.runtime import Job
+from tttscl_jax.search import MIXED_BLOCK, MOST_MIXED
+
+
+class Clash(NamedTuple):
+    feature: str
+    obstacle: str  # as a message names it
+    loss: str  # what the run does without the feature
+
+
+def lacking(capability: str) -> str:
+    return f"a score that does not support {capability!r}"
+
+
+OTHER_SCORE = "a score other than the built-in one"
+TOO_WIDE = f"over {MOST_MIXED} variables"
+_FROM_SCRATCH = "A network is trained from scratch, which adds less. Pass --pretrained=none to choose that."
+CLASHES = (
+    Clash("A pre-trained network", "your own module", ""),  # which is meant to take its place
+    # The pre-trained network reads independent rows of observations, and its gate knows only the default search.
+    Clash("A pre-trained network", "lags", _FROM_SCRATCH),
+    Clash("A pre-trained network", "interventions", _FROM_SCRATCH),
+    Clash("A pre-trained network", lacking("pretrained"), _FROM_SCRATCH),
+    Clash("A pre-trained network", "kernel=edge", _FROM_SCRATCH),
+    Clash("A pre-trained network", "synthesis=paper", _FROM_SCRATCH),
+    Clash("A pre-trained network", "network_input=data", _FROM_SCRATCH),
+    Clash("A pre-trained network", "another model_size", _FROM_SCRATCH),
+    Clash("The search for hidden causes", lacking("hidden_causes"), "None are sought."),
+    Clash(
+        "A full search for hidden causes",
+        TOO_WIDE,
+        f"They are sought among the {MIXED_BLOCK} that show most sign of one.",
+    ),
+    Clash("A view with a factor", lacking("views"), "A factor is allowed for by our Gaussian model alone."),
+    Clash(
+        "The model of soft interventions", lacking("views"), "Each is read as hard, and as acting on its targets alone."
+    ),
+    Clash("The view within conditions", lacking("views"), "Contexts are modelled only as causes."),
+    Clash("The view of what is new in each row", lacking("views"), "Drifting rows are searched only as they are."),
+    Clash("The model of gaps", OTHER_SCORE, "Gaps hold random draws, and the evidence counts for less."),
+    Clash("The model of gaps", "kernel=edge", "Gaps hold random draws, and the evidence counts for less."),
+)
+PRETRAINED, SOME_HIDDEN, ALL_HIDDEN, FACTOR, SOFT, WITHIN, INNOVATIONS, GAPS = dict.fromkeys(c.feature for c in CLASHES)
+
+
+def clash_with(feature: str, obstacles: Collection[str]) -> Clash | None:
+    return next((clash for clash in CLASHES if clash.feature == feature and clash.obstacle in obstacles), None)
+
+
+def warning_of(clash: Clash) -> str:
+    return f"{clash.feature} cannot be used with {clash.obstacle}. {clash.loss}"
+
+
+def may_use(job: Job, feature: str, obstacles: Collection[str]) -> bool:
+    """To be asked where the table calls for the feature. If the answer is no, the run says what it loses."""
+    if clash := clash_with(feature, obstacles):
+        job.warn(warning_of(clash))
+    return clash is None
