@@ -48,7 +48,7 @@ def answers(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
     def through(level: str, consultation: Consultation = true) -> np.ndarray:
         opinion = weighed(run.parts.broad.gates[level], posterior, lead, consultation)
-        return corrected(key, posterior, opinion, lead.limits).edge_probabilities()
+        return corrected(job, key, posterior, opinion, lead, run.settings).edge_probabilities()
 
     alone = np.zeros((d, d))
     for window, readings in zip(true.windows, true.readings, strict=True):

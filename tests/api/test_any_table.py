@@ -14,6 +14,7 @@ import pytest
 import tttscl_jax
 from tttscl_jax.api._planning import plan_run
 from tttscl_jax.posterior import views_of
+from tttscl_jax.runtime import Job
 
 pytestmark = [pytest.mark.usefixtures("one_device"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 WHOLE_RUNS = int(os.environ.get("TTTSCL_TABLES", 12))
@@ -108,7 +109,8 @@ def test_many_more_are_read_and_checked():
         table, keywords = drawn(seed)
         with contextlib.suppress(tttscl_jax.InputError):
             rng = np.random.default_rng(seed)
-            for view in views_of(rng, plan_run(table, own={}, **keywords).data)[0]:
+            run = plan_run(table, own={}, **keywords)
+            for view in views_of(Job().quiet(), rng, run.data, run.parts)[0]:
                 assert np.isfinite(view.data.problem(rng).within_reach()).all() and view.inflation >= 1, seed
             usable += 1
     assert usable > tried / 2

@@ -97,7 +97,7 @@ def test_a_misfit_fails_the_check_and_lowers_the_confidence(rng):
     a = rng.normal(size=N)
     result = discover(np.c_[a, a * rng.choice([-1, 1], N) + 0.1 * rng.normal(size=N), rng.normal(size=N)])
     assert failed(result) == {"fit"} and result.run["doubt"]["overall"] == 1
-    assert "x2" not in result.run["checks"]["fit"]["columns"] and "made less sure" in result.run["warnings"][-1]
+    assert "x2" not in result.run["checks"]["fit"]["columns"] and "differ from yours" in result.run["warnings"][-1]
 
 
 def test_ordered_variables_get_their_graph_and_values_of_their_own_kind(rng, tmp_path):

@@ -1,6 +1,5 @@
 """What-if questions about small systems whose answers are known."""
 
-import dataclasses
 import json
 import pickle
 
@@ -16,7 +15,6 @@ import tttscl_jax
 from tests.api.test_series import LINEAR, loop
 from tttscl_jax import InputError, Result
 from tttscl_jax.cli._main import main
-from tttscl_jax.graphs import Draws
 from tttscl_jax.runtime import make_mesh
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -194,15 +192,3 @@ def test_a_hidden_factor_does_not_bias_an_effect(rng):
     effect = result.effect(0, 1, (-0.5, 0.5))
     assert np.polyfit(table[0], table[1], 1)[0] > 1.4 and is_near(effect, 1, 0.3)
     assert effect.adjustment_set is None and "share a hidden cause" in str(effect)
-
-
-def test_a_factor_that_was_taken_for_a_pairs_cause_does_not_bias_an_effect(rng):
-    table = pd.DataFrame(rng.uniform(-1, 1, (N, 7)) + rng.uniform(-1, 1, (N, 1)))
-    table[1] += table[0]
-    others = [(i, j) for i in range(7) for j in range(7) if i != j and (i, j) != (0, 1)]
-    result = tttscl_jax.discover(table, required=[(0, 1)], forbidden=others, **QUICK)
-    draws = Draws.of(result.graphs, 7)
-    draws.pairs[:, [2, 3], [3, 2]] = True
-    suspicious = dataclasses.replace(result, _posterior=result._posterior._replace(draws=draws))
-    assert result.effect(0, 1, (-0.5, 0.5)).mean > 1.4
-    assert is_near(suspicious.effect(0, 1, (-0.5, 0.5)), 1, 0.3)

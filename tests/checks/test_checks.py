@@ -9,6 +9,7 @@ from tests.oracles import linear_table, random_dag
 from tttscl_jax.api._planning import plan_run
 from tttscl_jax.checks import check_fit, misfit_of
 from tttscl_jax.posterior import views_of
+from tttscl_jax.runtime import Job
 
 N = 500
 CLEAN = {
@@ -23,9 +24,13 @@ CLEAN = {
 }
 
 
+def views(run):
+    return views_of(Job().quiet(), np.random.default_rng(0), run.data, run.parts)
+
+
 def checks_of(table, **keywords):
     run = plan_run(table, own={}, **keywords)
-    return views_of(np.random.default_rng(0), run.data)[1] | {"outliers": run.outliers}
+    return views(run)[1] | {"outliers": run.outliers}
 
 
 def system(rng):
@@ -69,7 +74,7 @@ def test_sums_ratios_and_rescalings_are_exact_relations(digits, rng):
 
 def test_copied_rows_are_worth_as_much_as_the_rows_that_they_copy(rng):
     table = np.tile(CLEAN["normal"](rng), (3, 1))
-    (view,), checks = views_of(rng, plan_run(table, own={}, keep_rows=True).data)
+    (view,), checks = views(plan_run(table, own={}, keep_rows=True))
     assert checks["independent_rows"]["repeated_rows"] == 2 * N
     assert len(view.data.x) == 3 * N and view.data.worth == pytest.approx(1 / 3)
 
@@ -82,15 +87,15 @@ def test_sorting_is_no_dependence_but_drift_is(rng):
 
     drifting = scipy.signal.lfilter([1], [1, -0.9], rng.normal(size=(N, 4)), axis=0)
     for x in (drifting, np.c_[drifting, np.linspace(0, 1, N)]):
-        (levels, new), checks = views_of(rng, plan_run(x, own={}).data)
+        (levels, new), checks = views(plan_run(x, own={}))
         assert sorted(checks["independent_rows"]["columns"]) == ["x0", "x1", "x2", "x3"]
         assert new.is_innovations and len(levels.data.x) == N and 0.2 <= levels.share < new.share
     by_something_unseen = table.iloc[np.argsort(table.a + table.d + rng.normal(size=N))]
-    (view,), _ = views_of(rng, plan_run(by_something_unseen, own={}).data)
+    (view,), _ = views(plan_run(by_something_unseen, own={}))
     assert view.inflation < 1.1
     trends = (1.2 + rng.normal(size=(N, 4))).cumsum(0)
     walks = np.c_[rng.normal(size=(N, 4)).cumsum(0), pd.bdate_range("2020", periods=N).day]
-    assert all(views_of(rng, plan_run(x, own={}).data)[0][0].inflation > 10 for x in (trends, walks))
+    assert all(views(plan_run(x, own={}))[0][0].inflation > 10 for x in (trends, walks))
 
 
 def test_a_series_with_no_noise_is_exact_and_a_random_walk_is_not(rng):

@@ -84,7 +84,7 @@ HOST = """
 import os, pathlib, signal, sys, time
 import numpy as np
 from tttscl_jax.cli._launch import Launch, launched
-from tttscl_jax.runtime import Job, replicate
+from tttscl_jax.runtime import InputError, Job, replicate, require_same_on_hosts
 from tttscl_jax.runtime._checkpoints import Checkpoints
 
 def full_disk(*_):
@@ -101,6 +101,17 @@ with launched(Launch(**hosts, process_id=process)):
         job.loop("saved", add, {"sum": np.zeros(1)}, 3)
         Checkpoints.save = full_disk
         job.loop("unsaved", add, {"sum": np.zeros(1)}, 3)
+    # A slow disk on process 0 must space out the saves, though process 1 has nothing to write.
+    saves = []
+    Checkpoints.save = lambda *_: saves.append(time.sleep(0.3))
+    with Job(checkpoint_dir=folder) as slow:
+        slow.loop("slow", add, {"sum": np.zeros(1)}, 100_000)
+    assert len(saves) <= 2, len(saves)
+    try:
+        require_same_on_hosts({"seed": 0, "data": process})
+        sys.exit("different tables were accepted")
+    except InputError as error:
+        assert "different data." in str(error)
     with Job(checkpoint_dir=folder) as again:
         print(np.asarray(shared), len(job.warnings), again.loop("saved", None, {"sum": np.zeros(1)}, 3)["sum"])
     sys.stdout.flush()

@@ -1,17 +1,12 @@
-"""Paths, equivalence classes, adjustment and draws, against networkx, enumeration and linear algebra."""
+"""Paths, equivalence classes, and adjustment, against networkx, enumeration and linear algebra."""
 
 import itertools
 
 import networkx as nx
 import numpy as np
 
-from tests.oracles import all_dags, is_dag, random_dag
+from tests.oracles import all_dags, random_dag
 from tttscl_jax import graphs
-from tttscl_jax.graphs import Constraints, Draws, ForbiddenPaths, Limits
-
-
-def limits(d, *paths):
-    return Limits(Constraints.none(d), d, ForbiddenPaths(paths, np.arange(d)))
 
 
 def test_ancestry_agrees_with_networkx_even_round_a_cycle(rng):
@@ -59,26 +54,3 @@ def test_adjusting_gives_the_true_effect_of_a_linear_system(rng):
             slopes = np.linalg.solve(covariance[np.ix_([i, *others], [i, *others])], covariance[[i, *others], j])
             assert 0 not in others and np.isclose(slopes[0], (weights if is_direct else totals)[i, j])
     assert 0 < refused < 300
-
-
-def test_matched_draws_are_dags_with_the_given_shares_and_change_no_more_than_they_must(rng):
-    start = np.stack([random_dag(rng, 6).astype(bool) for _ in range(200)])
-    p = np.mean([random_dag(rng, 6, 0.25) for _ in range(10)], 0)
-    matched = graphs.matched_edges(rng, start, p, limits(6))
-    assert all(map(is_dag, matched)) and np.abs(matched.mean(0) - p).max() < 0.011
-    np.testing.assert_array_equal(graphs.matched_edges(rng, start, start.mean(0), limits(6)), start)
-
-
-def test_matched_draws_break_no_limit_even_where_the_probabilities_would(rng):
-    cycle = np.roll(np.eye(4, dtype=bool), 1, 1)
-    for dag in graphs.matched_edges(rng, np.tile(cycle, (20, 1, 1)), 0.9 * cycle, limits(4, (0, 2))):
-        assert is_dag(dag) and dag.sum() >= 2 and not graphs.ancestry(dag)[0, 2]
-
-
-def test_a_hidden_cause_goes_first_to_the_draws_that_lack_the_edge(rng):
-    edges = np.zeros((200, 3, 3), bool)
-    edges[:100, 0, 1] = True
-    p = np.array([[0, 0.4, 0], [0.4, 0, 0], [0, 0, 0]])
-    draws = graphs.matched_hidden(rng, Draws.of(edges, 3), p)
-    np.testing.assert_allclose(draws.pairs.mean(0), p)
-    assert not draws.pairs[:100].any()

@@ -7,7 +7,7 @@ import pytest
 
 from tests.commands import finish, python
 from tests.oracles import compilations
-from tttscl_jax.runtime import Opaque, _cache, _programs, make_mesh, program
+from tttscl_jax.runtime import Opaque, _cache, _executables, make_mesh, program
 
 
 @program(static=1)
@@ -23,14 +23,14 @@ class Factor:
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    _programs._cpu_options(False)
-    _programs.load.cache_clear()
+    _executables._cpu_options(_executables.QUICK)
+    _executables.load.cache_clear()
     return tmp_path / "tttscl_jax"
 
 
 def in_a_new_process(job, factor):
     """The result, and whether it had to be compiled."""
-    _programs.load.cache_clear()
+    _executables.load.cache_clear()
     with compilations() as names:
         return scaled(job.mesh, factor, np.ones(2))["scaled"][0].item(), "jit(scaled)" in names
 

@@ -49,10 +49,23 @@ def test_the_kernel_weighs_edges_against_hidden_causes_as_enumeration_does(job, 
     values = x.T / np.float32(np.sqrt(ROWS))
     log_odds = np.tile(np.float32([EDGE_ODDS, EDGE_ODDS, PAIR_ODDS, PAIR_ODDS, IMPOSSIBLE]), (3, 1))
     effects = np.stack([values[OTHERS], 0 * values[OTHERS]], 2)
-    target = MixedTarget(3, float(ROWS), 20.0, 2, values, effects, OTHERS, OTHERS, log_odds, log_odds > 0, 0 * log_odds)
+    target = MixedTarget(
+        3,
+        float(ROWS),
+        20.0,
+        2,
+        values,
+        effects,
+        OTHERS,
+        OTHERS,
+        np.zeros((3, 3), bool),
+        log_odds,
+        log_odds > 0,
+        0 * log_odds,
+    )
     start = _start(target, np.zeros((3, 2), bool), values, np.zeros(3, bool))
     states = {name: np.stack([value] * 64) for name, value in start.items()}
-    terms = run_chains(job, "hidden", host_key(0), mixed_sweep, target, states, 400).draws["terms"].reshape(-1, 3, 5)
+    terms = run_chains(job, "hidden", host_key(0), mixed_sweep, target, states, 400, 3).draws["terms"].reshape(-1, 3, 5)
     np.testing.assert_allclose(to_matrix(OTHERS, terms[..., :2]).mean(0), edges, atol=0.05)
     np.testing.assert_allclose(to_matrix(OTHERS, terms[..., 2:4]).mean(0)[PAIRS], pairs, atol=0.05)
     assert pairs.max() > 0.15, "the data cannot tell, so hidden causes keep a share"

@@ -1,4 +1,4 @@
-"""Results of format 4 open with their strays, and find their table. Checkpoints of format 3 resume."""
+"""Results of format 4 open with their strays, and find their table. Checkpoints of format 3 are left whole."""
 
 import shutil
 from pathlib import Path
@@ -31,7 +31,9 @@ def test_a_result_opens_with_its_strays_and_reads_its_table_again():
     assert result.effect("rain", "grass", (1, 3)).mean == pytest.approx(2 * slope, abs=0.8)
 
 
-def test_a_discover_checkpoint_is_continued(tmp_path):
+def test_a_discover_checkpoint_is_searched_again_and_left_whole(tmp_path):
     shutil.unpack_archive(STORED / "discover.zip", tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     result = tttscl_jax.discover(TABLE, interventions=["rain"] * 10 + [None] * 190, checkpoint_dir=tmp_path, **QUICK)
-    assert result.run["resumed_from"]["loop"] == "hard_graphs" and set(result.dag.edges) == {("rain", "grass")}
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert "earlier release" in result.run["warnings"][0] and set(result.dag.edges) == {("rain", "grass")}

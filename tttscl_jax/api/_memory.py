@@ -1,11 +1,13 @@
 """Refuses, before any work, a run that would not fit in a device's memory."""
 
+import dataclasses
+
 import numpy as np
 from jax.sharding import Mesh
 
 from tttscl_jax.learner import announce_cost, example_bytes, plan_for_table, read_width
 from tttscl_jax.runtime import Job, require_memory
-from tttscl_jax.scoring import MOST_ROWS, Model, standard_width
+from tttscl_jax.scoring import MOST_ROWS, USUAL_SLOTS, Model, scoring_bytes, standard_length, standard_width
 from tttscl_jax.search import DRAWS, MOST_RUNGS
 from tttscl_jax.settings import SCRATCH, Parts, Settings
 from tttscl_jax.tables import Data
@@ -25,13 +27,12 @@ def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
     model = Model(s.mechanism, s.noise, s.max_parents, s.penalize).for_levels(np.array(data.levels))
     patterns = 1 if data.intervened is None else 1 + int(data.intervened.any(0).sum())
     features = width * model.block
+    rows = min(standard_length(n), MOST_ROWS)
+    statistics = 4 * patterns * model.views * features * (features + rows)
+    usual = dataclasses.replace(model, max_parents=min(s.max_parents, USUAL_SLOTS))
     needs = {
         "Use fewer rows.": 16 * n * width,
-        "Use fewer columns, or set mechanism to linear.": 20
-        * patterns
-        * model.views
-        * features
-        * (features + min(n, MOST_ROWS)),
+        "Use fewer columns, or set mechanism to linear.": 3 * statistics + scoring_bytes(mesh, usual, rows, d),
         "Lower kept_graphs.": s.kept_graphs * width * (5 * width + (4000 + 3000 * model.levels) * s.network),
     }
     if s.kernel == "order":

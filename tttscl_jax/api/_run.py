@@ -21,7 +21,6 @@ from tttscl_jax.runtime import (
     allotted_cores,
     announce_devices,
     in_lockstep,
-    make_mesh,
     ravel,
     rehearsing,
     require_same_on_hosts,
@@ -30,7 +29,7 @@ from tttscl_jax.settings import GIVEN, Parts, Settings
 from tttscl_jax.tables import Data, Experiments, Table
 
 _RUNS_AT_ONCE = 16
-_MOST_SMALL_CELLS = 100_000  # a larger table keeps the devices busy by itself
+_MOST_SMALL_CELLS = 250_000  # a larger table keeps the devices busy by itself
 
 # Earlier releases read a table otherwise, or had other defaults. A network that one trained outlives only the last.
 _READING = ("data", "columns", "categories", "kinds", "contexts", "knowledge", "interventions")
@@ -123,7 +122,7 @@ def execute_all(runs: Sequence[Run], finish: Callable[[int, Result], Any]) -> li
     is_shown = runs[0].progress and size > 1 and jax.process_index() == 0
     with tqdm(desc=f"{'runs':<12}", total=len(runs), disable=not is_shown, ncols=90) as bar:
         for batch in np.array_split(range(len(runs)), -(-len(runs) // size)):
-            finished += in_lockstep(make_mesh(), execute, batch.tolist())
+            finished += in_lockstep(Job().mesh, execute, batch.tolist())
             bar.update(len(batch))
     return finished
 

@@ -52,9 +52,9 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
 
     opinion = None
     if settings.network:
-        opinion = learn(job, key, posterior, lead, settings)
+        opinion = learn(job, key, posterior, inferences, settings)
         with job.stage("posterior"):
-            posterior = posteriors["network"] = corrected(key, posterior, opinion, lead.limits)
+            posterior = posteriors["network"] = corrected(job, key, posterior, opinion, lead, settings)
 
     with job.stage("model"):
         warn_of_findings(job, lead, posterior)

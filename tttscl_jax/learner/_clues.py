@@ -11,12 +11,14 @@ from scipy.special import expit, log_expit
 
 from tttscl_jax.learner._adaptation import Readings
 from tttscl_jax.models import DIRECTION, FLAWED, HIDDEN, LINK, MISMEASURED
-from tttscl_jax.posterior import Inference, Posterior
+from tttscl_jax.posterior import Inference, Posterior, Search, temperature_weights
+from tttscl_jax.search import TEMPERATURES
 
 Matrix = Float[np.ndarray, "d d"]
 
 # How many clues there are up to the end of each source. A gate reads one of these prefixes.
 LEVELS = {"search": 24, "network": 30, "compared": 41, "adapted": 43}
+_IDLE_COST = 4.0  # nats: about what a parent that explains nothing loses
 _FLOOR = 2e-3  # chains cannot resolve a smaller share
 _UNIT = 3.0  # of log-odds
 _LARGEST = 6.0  # past which the network's log-odds mean no more
@@ -38,18 +40,32 @@ class Signs(NamedTuple):
 
 
 def signs_of(posterior: Posterior, lead: Inference) -> Signs:
-    d, last = lead.view.data.own, lead.search.by_temperature
+    d, idle = lead.view.data.own, _if_idle(lead.search)
     # Where a factor was found, the first search ran without it, and the last one with it.
-    first = last if lead.view.before_factor is None else lead.view.before_factor
+    searches = lead.view.before_factor, lead.search.by_temperature
+    first, last = (_or_idle((searches[1] if p is None else p)[:, :d, :d], idle[:, :d, :d]) for p in searches)
+    usual = np.tensordot(temperature_weights(lead.doubts["overall"], len(idle)), idle[:, :d, :d], 1)
     doubts = [lead.doubts[sign] for sign in ("overall", "fit", "dependent_rows")]
     return Signs(
-        ensemble=posterior.edge_probabilities()[:d, :d],
+        ensemble=_or_idle(posterior.edge_probabilities()[:d, :d], usual),
         hidden=posterior.hidden_probabilities(),
-        temperatures=np.r_[first[[0, 2, 3, 5, 7], :d, :d], last[[0, 4], :d, :d]],
-        coldest=last[0, :d, :d],
+        temperatures=np.r_[first[[0, 2, 3, 5, 7]], last[[0, 4]]],
+        coldest=last[0],
         of_table=(*doubts, len(posterior.likely_factors()) > 0),
         rows=lead.search.problem.rows,
     )
+
+
+def _if_idle(search: Search) -> Float[np.ndarray, "t v v"]:
+    """The search has no view of a cause that was no candidate. The gate reads it as a parent that explains nothing."""
+    prior = search.prior
+    tempered = (_IDLE_COST + prior.edge_penalty - prior.cold_penalty) / TEMPERATURES[:, None, None]
+    is_outside = prior.constraints.allowed & ~np.asarray(search.samples.may_cause)
+    return is_outside * expit(prior.log_odds - prior.cold_penalty - tempered) / 2  # half of the orders allow it
+
+
+def _or_idle(p: np.ndarray, idle: np.ndarray) -> np.ndarray:
+    return np.where(p > 0, p, idle * (1 - p.mT))
 
 
 def clues_of(signs: Signs, readings: Readings) -> Float[np.ndarray, "d d f"]:

@@ -1,8 +1,9 @@
-"""The views that experiments and conditions call for."""
+"""The views that experiments, conditions and long steps in time call for."""
 
 import numpy as np
 
 from tttscl_jax.checks import normal_scores
+from tttscl_jax.graphs import Constraints
 from tttscl_jax.posterior._search import Search
 from tttscl_jax.posterior._targets import are_soft
 from tttscl_jax.posterior._views import View
@@ -10,6 +11,7 @@ from tttscl_jax.runtime import Job
 from tttscl_jax.settings import WITHIN, may_use
 from tttscl_jax.tables import Data, conditions_of
 
+_MOST_APART = 0.25
 _KEPT = 200.0  # log-odds that outweigh the cost of any idle parent
 
 
@@ -36,6 +38,19 @@ def within_conditions(job: Job, view: View, found: Search, doubts: dict[str, flo
     log_odds[labels] = _KEPT * (found.by_temperature[0, labels] > 0.5)
     changes = {"data": _as_normal_scores(data, conditions), "log_odds": log_odds}
     return view.further("within", share=view.share * doubts["fit"] / 2, **changes)
+
+
+def without_effects(view: View, doubts: dict[str, float]) -> View | None:
+    """Where steps are too long, more rows only make a wrong direction surer, so no temperature would do.
+
+    A share then goes to graphs in which no variable acts on another, and only hidden causes join them.
+    """
+    if not doubts["long_steps"]:
+        return None
+    allowed, required = view.parts.constraints
+    is_context = np.isin(np.arange(len(allowed)), view.data.contexts)
+    parts = view.parts._replace(constraints=Constraints(allowed & is_context[:, None] | required, required))
+    return view.further("apart", parts=parts, share=view.share * doubts["long_steps"] * _MOST_APART)
 
 
 def _as_normal_scores(data: Data, conditions: np.ndarray) -> Data:

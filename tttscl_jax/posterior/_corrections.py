@@ -10,6 +10,7 @@ from tttscl_jax.graphs import FACTORS, POSTERIOR_DRAWS, ForbiddenPaths, Limits, 
 from tttscl_jax.posterior._posterior import Posterior
 
 _SLACK = 0.02  # a mean may miss its target by this many of its variances, for each nat of tilt that it would take
+_HIDDEN_SLACK = 1.0  # few draws have hidden causes, and meeting those targets must not cost the edges theirs
 _LEAST_VARIANCE = 0.003
 _ITERATIONS = 60
 
@@ -45,13 +46,14 @@ def tilted_to(
     # In these units, the objective is about as curved in every direction.
     scales = 1 / np.sqrt(variances)
     scaled = csr_array(features[:, varying].multiply(scales))
+    slack = np.where(varying < edges.size, _SLACK, _HIDDEN_SLACK)
     log_weights = np.log(posterior.weights)
 
     def objective(tilts: np.ndarray) -> tuple[float, np.ndarray]:
         logits = log_weights + scaled @ tilts
         weights = np.exp(logits - logits.max())
-        value = logits.max() + np.log(weights.sum()) - tilts @ (scales * targets) + _SLACK / 2 * tilts @ tilts
-        return value, scaled.T @ weights / weights.sum() - scales * targets + _SLACK * tilts
+        value = logits.max() + np.log(weights.sum()) - tilts @ (scales * targets) + slack @ tilts**2 / 2
+        return value, scaled.T @ weights / weights.sum() - scales * targets + slack * tilts
 
     options = {"maxiter": _ITERATIONS, "gtol": 1e-3}
     found = scipy.optimize.minimize(objective, np.zeros(len(varying)), jac=True, method="L-BFGS-B", options=options)

@@ -7,7 +7,6 @@ rows (Miller and Dunson, 2019), and each hotter chain has the posterior for one 
 import networkx as nx
 import numpy as np
 from jax.sharding import Mesh
-from scipy.special import softmax
 
 from tttscl_jax.checks import Misfit, misfit_of, synthetic_rows_needed
 from tttscl_jax.posterior._search import Search
@@ -17,12 +16,10 @@ from tttscl_jax.scoring import source_of
 from tttscl_jax.tables import same_step_share
 
 _LEAST_DOUBT = 0.02  # it ranks the edges that the coldest chains put at 0 or 1, and moves none by more
-_FULL_TILT = 1.5  # the log of the hottest temperature's weight over the coldest's, where the fit is poor
 
 
-def temperature_weights(doubts: dict[str, float], count: int) -> np.ndarray:
-    if_wrong = softmax(_FULL_TILT * doubts["fit"] * np.linspace(0, 1, count))
-    return doubts["overall"] * if_wrong + (1 - doubts["overall"]) * (np.arange(count) == 0)
+def temperature_weights(doubt: float, count: int) -> np.ndarray:
+    return doubt / count + (1 - doubt) * (np.arange(count) == 0)
 
 
 def misfit_to(mesh: Mesh, key: np.ndarray, search: Search) -> Misfit:

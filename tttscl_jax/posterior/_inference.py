@@ -7,7 +7,7 @@ import numpy as np
 
 from tttscl_jax.checks import Verdict, check_fit
 from tttscl_jax.graphs import Constraints, ForbiddenPaths, Limits, relabelled
-from tttscl_jax.posterior._conditions import with_hard_targets, within_conditions
+from tttscl_jax.posterior._conditions import with_hard_targets, within_conditions, without_effects
 from tttscl_jax.posterior._doubt import doubts_about, misfit_to, temperature_weights
 from tttscl_jax.posterior._faint_links import with_faint_links
 from tttscl_jax.posterior._forbidden_paths import without_paths
@@ -19,6 +19,8 @@ from tttscl_jax.runtime import Job, regroup, subkey
 from tttscl_jax.search import Mixed
 from tttscl_jax.settings import Settings
 from tttscl_jax.tables import Data
+
+_MISTAKEN = 0.75
 
 
 class Inference(NamedTuple):
@@ -76,46 +78,49 @@ def _infer_one(job: Job, key: np.ndarray, view: View, settings: Settings) -> tup
         with job.stage("hidden"):
             mixed = seek_hidden(job, subkey(key, "hidden"), view, found, settings, doubts)
             posterior = _posterior(job, subkey(key, "posterior"), view.data, found, doubts, mixed)
-            # An alternative takes a part of the view's share.
-            alternative = within_conditions(job, view, found, doubts) or with_factor(
-                job, key, view, mixed, found, settings
-            )
+            alternative = _alternative(job, key, view, found, doubts, mixed, settings)
     further = [alternative] if alternative else []
     view = view._replace(share=view.share - sum(other.share for other in further))
     return Inference(view, found, check_fit(view.data.names, misfit), doubts, posterior, mixed is not None), further
+
+
+def _alternative(
+    job: Job,
+    key: np.ndarray,
+    view: View,
+    found: Search,
+    doubts: dict[str, float],
+    mixed: Mixed | None,
+    settings: Settings,
+) -> View | None:
+    """One that takes a part of this view's share."""
+    if "apart" in view.name:
+        return None
+    return (
+        without_effects(view, doubts)
+        or within_conditions(job, view, found, doubts)
+        or with_factor(job, key, view, mixed, found, settings)
+    )
 
 
 def _posterior(
     job: Job, key: np.ndarray, data: Data, found: Search, doubts: dict[str, float], mixed: Mixed | None
 ) -> Posterior:
     """A mixture over the temperatures, and over graphs with and without hidden causes."""
-    heats = temperature_weights(doubts, len(found.samples.by_temperature))
+    heats = temperature_weights(doubts["overall"], len(found.samples.by_temperature))
     parts = [Posterior.of(edges, data.own) for edges in found.samples.by_temperature]
     shares = heats
     if mixed is not None and (weights := mixed.weights * mixed.is_confounded.any(1)).any():
-        # What a wrong model leaves over can pass for a hidden cause, so doubt takes up to half of their share.
-        share = weights.sum() * (1 - doubts["overall"] / 2)
+        # What a wrong model leaves over can pass for a hidden cause, so doubt takes most of their share.
+        share = weights.sum() * (1 - _MISTAKEN * doubts["overall"])
         parts.append(
             with_hidden_causes(job, key, found, mixed._replace(weights=weights), heats, len(data.having("hidden")))
         )
         shares = np.append((1 - share) * heats, share)
-    import os
-
-    if os.environ.get("DUMP"):
-        DUMP.append(
-            (
-                [_factor_columns_as_factors(p, data) for p in parts],
-                doubts,
-                0 if len(parts) == len(heats) else weights.sum(),
-            )
-        )
-    return _factor_columns_as_factors(Posterior.mixture(shares, parts), data)
+    return factor_columns_as_factors(Posterior.mixture(shares, parts), data)
 
 
-DUMP = []
-
-
-def _factor_columns_as_factors(posterior: Posterior, data: Data) -> Posterior:
+def factor_columns_as_factors(posterior: Posterior, data: Data) -> Posterior:
     """A column of a factor's draws stands for that factor, which acts on the column's children."""
     columns, v = data.having("hidden"), len(data.names)
     if not columns:

@@ -18,6 +18,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from tttscl_jax.runtime._cache import distrust_shared_folder
 from tttscl_jax.runtime._errors import InputError
+from tttscl_jax.runtime._rehearsal import compilers
 
 _AXIS = "devices"
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -35,6 +36,8 @@ def platform(mesh: Mesh) -> str:
 
 def replicate(tree: Any, mesh: Mesh) -> Any:
     """Puts a pytree that every process holds on every device. Process 0's copy is the one that counts."""
+    if compilers():  # a rehearsal touches no device
+        return tree
     whole = NamedSharding(mesh, PartitionSpec())
     if jax.process_count() == 1:
         return jax.device_put(tree, whole)
@@ -73,12 +76,16 @@ def require_same_on_hosts(inputs: dict[str, Any]) -> None:
 
 def device_memory(mesh: Mesh) -> int:
     """The bytes that one device may use. CPU devices share the host's, or the container's."""
-    if stats := mesh.local_devices[0].memory_stats():
-        return stats["bytes_limit"]
+    if limit := _bytes_limit(mesh):
+        return limit
     total = psutil.virtual_memory().total
-    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        total = min(total, int(limit))
+    if _CGROUP_LIMIT.exists() and (text := _CGROUP_LIMIT.read_text().strip()).isdigit():
+        total = min(total, int(text))
     return total // len(mesh.local_devices)
+
+
+def _bytes_limit(mesh: Mesh) -> int | None:
+    return (mesh.local_devices[0].memory_stats() or {}).get("bytes_limit")
 
 
 def require_memory(mesh: Mesh, needs: dict[str, int]) -> None:

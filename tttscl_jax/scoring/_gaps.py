@@ -9,6 +9,7 @@ Other families have other rows. Each gain is therefore scaled to one number of r
 taken from one covariance matrix of all the rows, so that equivalent linear graphs still tie.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -33,7 +34,8 @@ class Gaps:
       problem: with at most `MOST_ROWS` rows.
       lines: `[views, d, m]`, each variable's first feature.
       cell_weights: `[d, m]`, which undo the selection that the gaps make.
-      score: `(views, children, parents, also)`, the score on the rows that have the family and the variable `also`.
+      score: `(views, children, parents, also)`, the scores with and without strays, on the rows that have the
+        family and the variable `also`.
     """
 
     def __init__(self, problem: Problem, lines: np.ndarray, cell_weights: np.ndarray, score: Callable) -> None:
@@ -50,21 +52,20 @@ class Gaps:
         self.share = typical_rows(is_observed) / n
 
     def weakest(self, views: np.ndarray, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> tuple:
-        """Each family's weakest parent and its gain or, with no parents, the child and its score."""
+        """Each family's weakest parent and its gain or, with no parents, the child and its score: by both scores."""
         owners, members = np.nonzero(parents)
         each = np.r_[: len(parents), owners]
         masks = parents[each]
         masks[len(parents) + np.arange(len(owners)), members] = False
-        whole, without = np.split(
-            self._score(views[each], children[each], masks, np.r_[children, members]), [len(parents)]
-        )
+        both = self._score(views[each], children[each], masks, np.r_[children, members])
 
-        weakest, gains = np.zeros(len(parents), int), np.zeros(len(parents))
+        weakest, gains = np.zeros((2, len(parents)), int), np.zeros((2, len(parents)))
         sizes = parents.sum(1)
-        for size in np.unique(sizes):
+        for (k, scores), size in itertools.product(enumerate(both), np.unique(sizes)):
             some = sizes == size
+            whole, without = np.split(scores, [len(parents)])
             listed = (part[some[owners]].reshape(some.sum(), size) for part in (members, without))
-            weakest[some], gains[some] = self._of_one_size(views[some], children[some], whole[some], *listed)
+            weakest[k, some], gains[k, some] = self._of_one_size(views[some], children[some], whole[some], *listed)
         return weakest, gains
 
     def _of_one_size(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from tttscl_jax.graphs import first_members
@@ -16,7 +17,7 @@ from tttscl_jax.scoring._classes import Classifier, classify
 from tttscl_jax.scoring._design import Parents, gather_parents
 from tttscl_jax.scoring._gram import gram_score
 from tttscl_jax.scoring._model import FEW_LEVELS, ORDERED, kinds_of
-from tttscl_jax.scoring._regression import Hypotheses, Regression, hypotheses
+from tttscl_jax.scoring._regression import Hypotheses, Regression, hypotheses, stray_forms
 from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
 from tttscl_jax.scoring._steps import Link, OrderedChild
 from tttscl_jax.scoring._strays import Strays
@@ -56,9 +57,17 @@ class _Family(NamedTuple):
 
 
 def score_and_fit(
-    stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"], kind: Any = None, also_observed: Any = None
+    stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"]
 ) -> tuple[Float[Array, ""], Mechanism]:
-    """log p(child | parents, view) + log p(view), in the user's units; and the mechanism that comes with it.
+    """log p(child | parents, view) + log p(view), in the user's units; and the mechanism that comes with it."""
+    scores, mechanism = scores_and_fit(stats, view, child, mask)
+    return scores[0], mechanism
+
+
+def scores_and_fit(
+    stats: Stats, view: Array, child: Array, mask: Bool[Array, " d"], kind: Any = None, also_observed: Any = None
+) -> tuple[Float[Array, " 2"], Mechanism]:
+    """`score_and_fit`, with a second score from the hypotheses that have no strays.
 
     A caller that maps over children of one `kind` can say which, and spare the other kinds' work.
     With `also_observed`, only the rows count that have that variable and the whole family. Otherwise filled gaps do.
@@ -119,7 +128,7 @@ def _kind_of(stats: Stats, child: Array) -> Any:
 
 
 def fit_of(stats: Stats, family: _Family) -> tuple[Array, Continuous, Classifier | None]:
-    """The score and both kinds of fit, from the branch that applies."""
+    """Both scores and both kinds of fit, from the branch that applies."""
     if not stats.model.levels:
         return *_regress(stats, family), None
 
@@ -131,7 +140,7 @@ def fit_of(stats: Stats, family: _Family) -> tuple[Array, Continuous, Classifier
 
     def categorical(has_many: bool) -> tuple:
         score, classifier = _classify(stats, family, has_many=has_many)
-        return score, zeros(lambda: _regress(stats, family)), classifier
+        return jnp.tile(score, 2), zeros(lambda: _regress(stats, family)), classifier
 
     branches = [numeric, lambda: categorical(False), lambda: categorical(True)]
     return jax.lax.switch(family.kind - ORDERED, branches[: 2 + bool(stats.model.many_levels)])
@@ -153,7 +162,9 @@ def _regress(stats: Stats, family: _Family) -> tuple[Array, Continuous]:
     form, noise = jnp.unravel_index(grid.evidence.argmax(), grid.evidence.shape)
     regression, link, strays = take((grid.regressions, grid.links, grid.strays), form)
     best = Continuous(regression, noise, grid.scales[form, noise], bounds, link, strays)
-    return jax.nn.logsumexp(grid.evidence), best
+    by_form = jax.nn.logsumexp(grid.evidence, 1)
+    is_plain = np.arange(len(by_form)) < len(by_form) - stray_forms(stats.model)
+    return jax.nn.logsumexp(jnp.where(np.stack([is_plain | True, is_plain]), by_form, -jnp.inf), 1), best
 
 
 def _classify(stats: Stats, family: _Family, *, has_many: bool) -> tuple[Array, Classifier]:

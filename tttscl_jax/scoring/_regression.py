@@ -108,11 +108,11 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
             fits.append(_with_curves(fits[0], ridge))
         if model.noise == "adaptive":
             fits.append(_varying(y, parents, features, weights, ridge, variances))
-    stray_forms = 0 if model.noise == "gaussian" else 1 + (curved is not None)
+    mixed_forms = stray_forms(model)
 
     def on_values() -> Hypotheses:
         plain = jax.vmap(lambda fit: _with_each_noise(model, fit, weights))(_stacked(fits))
-        if not stray_forms:
+        if not mixed_forms:
             return plain
         # With no row to start from, a mixture only repeats its plain form, at a cost that leaves it no share.
         has_suspects = _has_suspects([y, *(fit.residuals for fit in fits[:2])], parents, weights)
@@ -120,7 +120,7 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
         return _joined(plain, jax.lax.cond(has_suspects, mixtures, lambda: ruled_out(plain)))
 
     def ruled_out(plain: Hypotheses) -> Hypotheses:
-        unused = take(plain, slice(stray_forms))
+        unused = take(plain, slice(mixed_forms))
         return unused._replace(evidence=jnp.full_like(unused.evidence, -jnp.inf))
 
     def on_steps() -> Hypotheses:
@@ -130,7 +130,7 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
 
     grid = jax.lax.cond(is_ordered, on_steps, on_values) if model.has_steps else on_values()
     families = 1 if model.noise == "gaussian" else FAMILIES
-    form_costs = np.r_[_STEP_COST * np.arange(len(fits)), _STEP_COST * np.arange(stray_forms) + _STRAY_COST]
+    form_costs = np.r_[_STEP_COST * np.arange(len(fits)), _STEP_COST * np.arange(mixed_forms) + _STRAY_COST]
     costs = form_costs[:, None] + _SHAPE_COST * (np.arange(families) > 0)
     log_prior = -costs - np.log(np.exp(-costs).sum())
     evidence = grid.evidence[:, :families] + log_prior
@@ -139,8 +139,13 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
         evidence=jnp.where(jnp.isfinite(evidence), evidence, -jnp.inf),
         scales=grid.scales[:, :families],
         links=grid.links if model.has_steps else None,
-        strays=grid.strays if stray_forms else None,
+        strays=grid.strays if mixed_forms else None,
     )
+
+
+def stray_forms(model: Model) -> int:
+    """How many of the grid's rows, the last ones, have strays."""
+    return 0 if model.noise == "gaussian" else 1 + (model.block > 1)
 
 
 def _with_each_noise(model: Model, fit: _Fit, weights: Rows) -> Hypotheses:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Float
 
 from tttscl_jax.graphs import causal_orders
 from tttscl_jax.runtime import (
@@ -29,7 +29,7 @@ from tttscl_jax.runtime import (
 )
 from tttscl_jax.scoring._additive import Additive
 from tttscl_jax.scoring._gaps import Gaps
-from tttscl_jax.scoring._mechanism import score_and_fit
+from tttscl_jax.scoring._mechanism import scores_and_fit
 from tttscl_jax.scoring._model import CONTINUOUS, Model, kinds_of
 from tttscl_jax.scoring._problem import Problem
 from tttscl_jax.scoring._protocol import RegressionScore, capabilities_of
@@ -43,6 +43,7 @@ from tttscl_jax.simulation import forward_sample
 # Most parent sets are small, and a program with fewer slots gives them the same score in a fraction of the time.
 _FEW_SLOTS, USUAL_SLOTS = 4, 8
 _CELLS_WORTH_A_COMPILATION = 40_000
+_WIDE = 48  # variables, past which the program with few slots is worth its own
 _USUAL_FAMILIES = 24  # that are asked for at a time, for each variable
 _LEAST_PER_CORE = 24
 
@@ -76,6 +77,7 @@ class Scorer:
       width: how many the programs are compiled for.
       own, own_width: the same, without the variables that are given.
       views: how many terms a local score is the sum of.
+      tables: how many the chains choose among: one for each view, and perhaps one for the first without its strays.
       is_ordered: the variables that it takes as ordered, and gives values of their own kind.
       is_sketched: whether the sketch resembles the score enough to say which families need scoring.
       sketch: Gaussian estimates of the scores, which suggest candidates and seeds.
@@ -84,7 +86,7 @@ class Scorer:
       gaps: if the table has any, and this scorer can leave them out: how to compare families on different rows.
     """
 
-    views = 1
+    views = tables = 1
     is_sketch_exact = False
     gaps: Gaps | None = None
 
@@ -95,6 +97,7 @@ class Scorer:
         self.own = problem.own
         self.own_width = problem.own_width
         self.is_ordered = np.zeros(self.variables, bool)
+        self.is_categorical = problem.levels[: self.variables] > 0
         self.sketch = sketch
         self.is_sketched = "pruning" in capabilities_of(score.value)
         self.stats = stats
@@ -107,6 +110,12 @@ class Scorer:
         if scores.ndim != 1 or not (scores < np.inf).all():
             raise InputError("The score's local_score must give one number, and not NaN or plus infinity.")
         return scores
+
+    def scores_and_plain(
+        self, views: np.ndarray, children: np.ndarray, parents: np.ndarray
+    ) -> Float[np.ndarray, "2 f"]:
+        """The scores, and the same without strays."""
+        return np.tile(self.scores(views, children, parents), (2, 1))
 
     def fit(self, graphs: Bool[np.ndarray, "k d d"]) -> Models:
         """A family that several graphs share is fitted once."""
@@ -142,6 +151,7 @@ class RegressionScorer(Scorer):
         stats = prepare_problem(mesh, score.model(problem), problem)
         super().__init__(mesh, problem, Sketch(mesh, stats, problem), Opaque(score), stats)
         self.views = stats.model.views
+        self.tables = self.views + (self.views > 1 and stats.model.noise != "gaussian")
         self._rows = problem.rows
         self.is_ordered = problem.is_ordered[: self.variables] & stats.model.has_steps
         self.is_sketch_exact = not stats.model.needs_rows and not problem.has_gaps
@@ -153,18 +163,24 @@ class RegressionScorer(Scorer):
             self.gaps = Gaps(problem, lines, np.asarray(stats.cell_weights), self._scores_on)
         self._kinds = kinds_of(problem.levels, problem.is_ordered & stats.model.has_steps)
         self._is_large = self.own_width * stats.features.shape[-1] >= _CELLS_WORTH_A_COMPILATION
+        self._least_slots = _FEW_SLOTS if self.own_width > _WIDE else USUAL_SLOTS
 
     def scores(self, views: np.ndarray, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> np.ndarray:
+        return self.scores_and_plain(views, children, parents)[0]
+
+    def scores_and_plain(
+        self, views: np.ndarray, children: np.ndarray, parents: np.ndarray
+    ) -> Float[np.ndarray, "2 f"]:
         return self._scores_on(views, children, parents, children)
 
     def _scores_on(self, views: np.ndarray, children: np.ndarray, parents: np.ndarray, also: np.ndarray) -> np.ndarray:
         """On the rows that have the whole family, and one variable more."""
-        slots = self._slots(parents.sum(1), _FEW_SLOTS if self.own_width > 48 else USUAL_SLOTS)
-        scores = np.zeros(len(children), np.float32)
+        slots = self._slots(parents.sum(1), self._least_slots)
+        scores = np.zeros((len(children), 2), np.float32)
         for size in np.unique(slots).tolist():
             some = slots == size
             scores[some], _ = self._by_kind(_score_and_fit, size, *take((views, children, parents, also), some))
-        return scores
+        return scores.T
 
     def _slots(self, sizes: np.ndarray, least: int = USUAL_SLOTS) -> np.ndarray:
         """Of the smallest program that holds each family."""
@@ -193,8 +209,8 @@ class RegressionScorer(Scorer):
     def uncertain(self, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> Uncertain:
         """With leading axes for the families and their views."""
         families, views = np.indices((len(children), self.views)).reshape(2, -1)
-        children = children[families]
-        fits = self._by_kind(uncertain_fit, self.stats.model.max_parents, views, children, parents[families], children)
+        each = children[families]
+        fits = self._by_kind(uncertain_fit, self.stats.model.max_parents, views, each, parents[families], each)
         return jax.tree.map(lambda leaf: leaf.reshape(len(children), self.views, *leaf.shape[1:]), fits)
 
     def sim(self, models: Models) -> SIM:
@@ -213,7 +229,7 @@ class RegressionScorer(Scorer):
         children = children[families]
         slots = self._slots(parents.sum(1)).max()
         scores, mechanisms = self._by_kind(_score_and_fit, slots, views, children, parents[families], children)
-        return take(mechanisms, scores.reshape(self.views, count).argmax(0) * count + np.arange(count))
+        return take(mechanisms, scores[:, 0].reshape(self.views, count).argmax(0) * count + np.arange(count))
 
     def _sampler(self, parents: np.ndarray) -> tuple[Callable, Any]:
         return _sample_regressions, SIM(self._model(self._slots(parents.sum(1)).max()), None, self.stats.encoder, None)
@@ -223,7 +239,7 @@ class RegressionScorer(Scorer):
         views, children, parents, also = families
         stats = dataclasses.replace(self.stats, model=self._model(slots))
         results = _result_bytes(stats.model) + 24 * stats.model.features**2 * (function is uncertain_fit)
-        effort = THOROUGH if self._is_large else QUICK
+        effort = THOROUGH if self._is_large and slots <= self._least_slots else QUICK  # where most of the work goes
         work = _work(self.own_width, family_bytes(stats.model, stats.features.shape[-1]), results, effort)
         items = views, children, self._padded(parents), also
         return map_items(self.mesh, function, stats, items, work, self._kinds[children])
@@ -237,7 +253,7 @@ def make_scorer(mesh: Mesh, problem: Problem, built_in: RegressionScorer, score:
 
 def family_bytes(model: Model, rows: int) -> int:
     """What scoring one family holds: copies of its features, each class's weighted ones, and the noises' densities."""
-    return 4 * rows * (5 * model.features + 3 * model.many_levels * (2 + model.max_parents) + 200)
+    return 4 * rows * (5 * model.features + model.many_levels * (2 + model.max_parents) + 200)
 
 
 def scoring_bytes(mesh: Mesh, model: Model, rows: int, width: int) -> int:
@@ -256,7 +272,7 @@ def _work(width: int, working_bytes: int, result_bytes: int, effort: int) -> Wor
 
 def _score_and_fit(stats: Stats, kind: Array, family: tuple) -> tuple:
     view, child, parents, also_observed = family
-    return score_and_fit(stats, view, child, parents, kind, also_observed)
+    return scores_and_fit(stats, view, child, parents, kind, also_observed)
 
 
 def _sample_regressions(key: Array, sim: SIM, order: Array, mechanisms: Any, rows: int, interventions: Any) -> Array:

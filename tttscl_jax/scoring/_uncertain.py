@@ -47,7 +47,7 @@ def uncertain_fit(stats: Stats, kind: Array, listed: tuple) -> Uncertain:
         assert classifier is not None
         count = stats.encoder.categories.levels[child]
         errors = classifier_errors(classifier, stats.codes[child], count, family.parents, family.weights)
-        evidence = jnp.where(count > 0, score + view_offset(stats, view, child), evidence)
+        evidence = jnp.where(count > 0, score[0] + view_offset(stats, view, child), evidence)
     mechanism = Mechanism(family.slots, family.parents.used, view, take(each, evidence.argmax()), classifier)
     return Uncertain(mechanism, evidence, each, grid.errors, grid.stray_errors, errors)
 

@@ -15,7 +15,7 @@ from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._samples import Budget
 from tttscl_jax.search._table import sketch_table
 
-_ROUNDS = 2
+_ROUNDS = 3
 _MORE = 3  # candidates, each time that some variable has used up its own
 _MOST_CELLS = 1 << 23  # of a table that has grown: variables times subsets
 _FIRM_RUNG = 1  # parents that it keeps are too strong to be a wrong model's leftovers

@@ -25,7 +25,7 @@ from tttscl_jax.search._tempering import swap_move
 
 # Cold rungs find weak edges. Hot ones keep only what a somewhat wrong model could not have made up.
 TEMPERATURES = np.geomspace(1, 100, 8, dtype=np.float32)
-# A warp can make any variable look like a root, which blurs directions. So the hot rungs do without.
+# A warp or strays can make any variable look like a root, which blurs directions. So the hot rungs do without.
 _WARPED_RUNGS = 3
 # Where warps matter, cold targets with and without them are too far apart to swap. So the warped rungs climb on
 # through these temperatures, and meet the plain ones at the hot end. These rungs only carry states.
@@ -65,7 +65,9 @@ def make_ladder(views: int, temperature: float) -> Ladder:
     warped = np.concatenate([TEMPERATURES[:_WARPED_RUNGS], _BRIDGE])
     temperatures = np.concatenate([warped, TEMPERATURES[_WARPED_RUNGS:][::-1]])
     rungs = np.arange(len(temperatures))
-    has_view = (rungs[:, None] < len(warped)) | (np.arange(views) == 0)
+    is_flexible, is_first = rungs[:, None] < len(warped), np.arange(views) == 0
+    # Of three, the first is the second without its strays.
+    has_view = is_flexible != is_first if views == 3 else is_flexible | is_first
     counted = np.concatenate([rungs[:_WARPED_RUNGS], rungs[len(warped) :][::-1]])
     return Ladder(temperature * temperatures, has_view, counted)
 

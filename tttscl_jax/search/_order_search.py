@@ -2,26 +2,22 @@
 
 import functools
 import math
-import os
 
 import numpy as np
 from jaxtyping import Bool, Int
 from scipy.sparse import csr_array
 
 from tttscl_jax.graphs import as_matrices, causal_orders
-from tttscl_jax.runtime import Job, host_rng, subkey, systematic_sample
+from tttscl_jax.runtime import Job, host_rng, pad_to, subkey, systematic_sample
 from tttscl_jax.scoring import USUAL_SLOTS, Scorer
-from tttscl_jax.search._candidates import choose_candidates
+from tttscl_jax.search._candidates import choose_candidates, strongest
 from tttscl_jax.search._graph_chains import GraphTarget, draw_graphs, graph_target, run_graph_chains
 from tttscl_jax.search._ladders import TEMPERATURES, Ladder, Ladders, edge_probabilities, make_ladder, run_ladders
 from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._samples import Budget, Corpus, Samples, diagnose, distinct
 from tttscl_jax.search._subsets import bit_matrix, from_sparse, per_candidate
-from tttscl_jax.search._table import ParentTable, PrunedTable, sketch_table, whole_table
+from tttscl_jax.search._table import BLIND_ROUNDS, GUIDED_ROUNDS, ParentTable, PrunedTable, sketch_table, whole_table
 
-_BLIND_ROUNDS, _GUIDED_ROUNDS = map(
-    int, os.environ.get("ROUNDS", "3,2").split(",")
-)  # of scoring: before and after the chains have said which orders are likely
 _RAREST_PAIR = 0.05
 _QUENCH = 100  # how much colder the search for the best graph is
 _WIDE = 48  # past this many variables, the runs before the last have a quarter of the ladders
@@ -32,7 +28,7 @@ def order_search(
     job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, seed: np.ndarray, budget: Budget
 ) -> Samples:
     rng = host_rng(key)
-    ladder = make_ladder(scorer.views, budget.temperature)
+    ladder = make_ladder(scorer.tables, budget.temperature)
     ladders = -(-budget.chains // len(TEMPERATURES))
     table, positions = _scored(job, key, scorer, prior, seed, budget)
 
@@ -58,7 +54,7 @@ def order_search(
             corpus=_corpus(rng, table, best, subsets, budget.kept_graphs),
             diagnostics=diagnostics,
             may_cause=bit_matrix(table.candidates, table.variables) > 0,
-            redraw=functools.partial(redraw_free_parents, table, target, ladder, ladders, budget),
+            redraw=functools.partial(redraw_free_parents, table, target, ladder, chains.subsets[:, -1], budget),
         )
 
 
@@ -66,17 +62,33 @@ def best_graph(
     job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, seed: np.ndarray, budget: Budget
 ) -> np.ndarray:
     """The search's first steps, which find the best graph and no posterior."""
-    ladder = make_ladder(scorer.views, budget.temperature)
+    ladder = make_ladder(scorer.tables, budget.temperature)
     table, positions = _scored(job, key, scorer, prior, seed, budget)
     run = run_ladders(job, "chains", subkey(key, "chains"), table, positions, ladder, budget.order_sweeps)
     return as_matrices(table.graphs(_best_graph(job, subkey(key, "best"), table, ladder, run, budget)))[0]
+
+
+def sketch_samples(
+    job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, priority: np.ndarray, seed: np.ndarray, budget: Budget
+) -> list[csr_array]:
+    """DAGs at each temperature, by order chains on the Gaussian score, among the candidates with the highest priority."""
+    rng = host_rng(key)
+    slots = _slots(scorer, prior, budget)
+    candidates = strongest(priority, prior.constraints, min(slots, scorer.variables - 1))[: scorer.own]
+    table = sketch_table(scorer, prior, candidates, slots)
+    ladder = make_ladder(scorer.sketch.views, budget.temperature)
+    shape = _pilot_ladders(budget, scorer.own_width), len(ladder.temperatures)
+    start = random_positions(rng, seed[: scorer.own, : scorer.own], math.prod(shape)).reshape(*shape, -1)
+    run = run_ladders(job, "proposals", key, table, start, ladder, budget.order_sweeps)
+    subsets = draw_graphs(rng, run.target, np.concatenate(run.earlier[:, ::-3]))
+    return [table.graphs(subsets[:, rung]) for rung in ladder.counted]
 
 
 def redraw_free_parents(
     table: ParentTable,
     target: GraphTarget,
     ladder: Ladder,
-    ladders: int,
+    ends: Int[np.ndarray, "ladders rungs d"],
     budget: Budget,
     job: Job,
     key: np.ndarray,
@@ -89,22 +101,45 @@ def redraw_free_parents(
 
     Each chain takes a graph by the `weights`, and a temperature by the `heats`. Also returns each draw's graph.
     """
-    shape = ladders, len(ladder.temperatures)
+    shape = ends.shape[:2]
     rng = host_rng(key)
     chosen = rng.permutation(systematic_sample(rng, weights, math.prod(shape))).reshape(shape)
     target = target._replace(rungs=ladder.counted[systematic_sample(rng, heats, shape[1])], may_swap=np.False_)
-    start = from_sparse(table.candidates, graphs[chosen.ravel()], table.variables).reshape(*shape, -1)
+    given = from_sparse(table.candidates, graphs[chosen.ravel()], table.variables).reshape(ends.shape)
+    start = _near(table.candidates, ends[:, target.rungs], given, is_fixed[chosen])
     chains = run_graph_chains(job, "hidden_graphs", key, target, start, is_fixed[chosen], budget.graph_sweeps)
     subsets = _thinned(chains.subsets[:, ::-3], table)
     return table.graphs(subsets), np.broadcast_to(chosen[:, None], subsets.shape[:3]).ravel()
+
+
+def _near(candidates: np.ndarray, usual: np.ndarray, given: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
+    """Where chains start: DAGs with the `given` parents where those are fixed, and the `usual` ones where they can be.
+
+    Each round gives up the usual parents of a variable that has one among those that took the given, and is in a cycle
+    or below one. The given graphs are acyclic, so it ends.
+    """
+
+    def has_parent(subsets: np.ndarray, among: np.ndarray) -> np.ndarray:
+        is_among = pad_to(among, max(candidates.max() + 1, len(candidates)))[..., candidates]
+        return subsets & (is_among @ (1 << np.arange(candidates.shape[1]))) > 0
+
+    is_given = is_fixed.copy()
+    while True:
+        subsets = np.where(is_given, given, usual)
+        is_left = np.ones(subsets.shape, bool)
+        while (is_left != (still := has_parent(subsets, is_left))).any():
+            is_left = still
+        if not is_left.any():
+            return subsets
+        is_given |= is_left & has_parent(subsets, is_given & is_left)
 
 
 def _scored(
     job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, seed: np.ndarray, budget: Budget
 ) -> tuple[ParentTable, np.ndarray]:
     """The table, and the orders that the chains have reached while it was made."""
-    ladder = make_ladder(scorer.views, budget.temperature)
-    slots = int(min(max(budget.candidates, prior.constraints.required.sum(0).max()), scorer.width - 1))
+    ladder = make_ladder(scorer.tables, budget.temperature)
+    slots = _slots(scorer, prior, budget)
     with job.stage("candidates"):
         # The hottest rung ignores the seed, for variety.
         starts = [prior.constraints.required if t == ladder.temperatures.max() else seed for t in ladder.temperatures]
@@ -118,10 +153,14 @@ def _scored(
         if not scorer.is_sketched:
             return whole_table(job, scorer, prior, candidates, slots), positions
         pruned = PrunedTable(scorer, prior, candidates, slots, budget.chains)
-        table = pruned.refine(job, "scoring", _BLIND_ROUNDS)
+        table = pruned.refine(job, "scoring", BLIND_ROUNDS)
         guide = run_ladders(job, "guide", subkey(key, "guide"), table, positions, ladder, budget.order_sweeps)
         earlier = guide.earlier[:, :, ladder.counted[: len(TEMPERATURES) // 2 + 1]]
-        return pruned.refine(job, "guided", _GUIDED_ROUNDS, earlier), guide.positions[:, -1]
+        return pruned.refine(job, "guided", GUIDED_ROUNDS, earlier), guide.positions[:, -1]
+
+
+def _slots(scorer: Scorer, prior: GraphPrior, budget: Budget) -> int:
+    return int(min(max(budget.candidates, prior.constraints.required.sum(0).max()), scorer.width - 1))
 
 
 def _pilot_ladders(budget: Budget, width: int) -> int:

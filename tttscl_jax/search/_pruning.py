@@ -1,17 +1,16 @@
 """Spends the expensive score on the parent sets that a posterior would use, and estimates the others.
 
-A member's *gain* in a set S is score(S) - score(S without it), and its *surprise* is how far that exceeds its gain
-under a rough score, which is known for every set. The table is filled from small sets to large:
+A rough score is known for every set. What the expensive one adds to it is modelled as a Gaussian process,
 
-    guess(m, S) = rough gain(m, S) + the mean of surprise(m, S without o), over the other members o
-    route(m, S) = score(S without m) + guess(m, S)
+    cov(excess(S), excess(T)) ~ exp(-sum of distance(m) over the members m that only one has) + rough(S) . rough(T),
 
-An unscored set takes its lowest route, so that it seldom beats a scored one by mistake. Its highest route says how
-good it might be, and so how often a chain might choose it. The sets with the best such chance are scored next.
+in which a member that explains more lies further, and the last term lets the rough scores be rescaled. As in Bayesian optimisation (Srinivas et al., 2010), an unscored set
+is judged by its upper bound: the sets that a chain might then choose most often are scored next. In the table it gets
+a lower bound, so that it seldom beats a scored set by mistake.
 """
 
+import functools
 import math
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -20,11 +19,17 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from tttscl_jax.runtime import chunk_size, pad_to, program, sharded_map
+from tttscl_jax.runtime import chunk_size, dot, program, sharded_map
+from tttscl_jax.scoring import subset_members, whitener
 from tttscl_jax.search._subsets import sum_over_subsets
 
-_HEAT = float(os.environ.get("HEAT", 1.5))  # about what guesses err by, in nats
-_MODE = os.environ.get("MODE", "min")
+_DISTANCE = -math.log(0.8)  # of a typical member
+_IDLE_GAIN = -3.0  # nats: about what the rough score gives a member that explains nothing
+_SLOPE = 2.2  # the spread of the excess's slope on a standardised rough score
+_NUGGET = 5e-3
+# The bounds, in standard deviations. The upper is that of three members: small sets are fewer, and likelier to be true.
+_HOPE, _CAUTION = 1.5, 0.5
+_TEMPERATURE = 1.5  # at which chances are judged, so that a near miss counts
 _NEVER = -1e30
 
 
@@ -34,63 +39,82 @@ class Partial(NamedTuple):
     rough: Any  # [d, views, s]
     known: Any  # the same shape: a scored set's score, or its gain if it has a `base`. NaN for the others
     base: Any  # the same shape: the bit of the member whose gain that is, or zero
-    log_prior: Any  # [d, s], minus infinity for a set that is ruled out
+    log_prior: Any  # the same shape: minus infinity for a set that is ruled out
     visits: Any  # [d, s]: the share of orders in which just these candidates come before the variable
 
 
-@program(static=1, is_lean=True)
-def complete(mesh: Mesh, count: int, partial: Partial) -> tuple[Array, Array, Array]:
-    """Every set's score or estimate; and each variable's `count` best cells to score next, with their priorities."""
+@program(static=2, is_lean=True)
+def complete(mesh: Mesh, count: int, most_known: int, partial: Partial) -> tuple[Array, Array, Array]:
+    """Every set's score or estimate; and each variable's `count` best cells to score next, after their log-chances."""
 
     def for_variable(_: tuple, own: Partial) -> tuple[Array, Array, Array]:
-        table, hopes = jax.vmap(_filled)(own.rough, own.known, own.base)
-        priorities = jnp.where(jnp.isnan(own.known), _log_chances(hopes + own.log_prior, own.visits), -jnp.inf)
-        return table, *jax.lax.top_k(priorities.ravel(), count)
+        bounds = functools.partial(_bounds, most_known, own.rough[-2:])
+        table, hopes = jax.vmap(bounds)(own.rough, own.known, own.base)
+        hopes += own.log_prior
+        # Cold chains choose among all the views, and hot ones within the first.
+        is_first = (jnp.arange(len(hopes)) == 0)[:, None]
+        targets = jnp.stack([hopes, jnp.where(is_first, hopes / 2, -jnp.inf)]) / _TEMPERATURE
+        cold, hot = jax.vmap(_log_chances, (0, None))(targets, own.visits)
+        chances = jnp.where(jnp.isnan(own.known), jnp.maximum(cold, hot - 1), -jnp.inf)
+        if len(chances) == 3:  # one fit gives the first two
+            chances = jnp.stack([chances[:2].max(0), chances[2]])
+        return table, *jax.lax.top_k(chances.ravel(), count)
 
-    return sharded_map(for_variable, (), partial, mesh, chunk_size(mesh, 64 * partial.rough[0].size))
-
-
-def _filled(rough: Float[Array, " s"], known: Float[Array, " s"], base: Int[Array, " s"]) -> tuple[Array, Array]:
-    """The table, and the same with each unscored set at its highest route."""
-    c = len(rough).bit_length() - 1
-    bits = 1 << np.arange(c)
-
-    def of_size(carry: tuple, layer: tuple) -> tuple[tuple, None]:
-        # `excess` is the score less the rough one, and `below` its sum over the sets with one member fewer.
-        excess, below, hopes = carry
-        size, sets = layer
-        is_member = sets[:, None] & bits > 0
-        without = sets[:, None] & ~bits
-        own_below = jnp.where(is_member, excess[without], 0).sum(1)
-        surprises = (own_below[:, None] - excess[without] - below[without]) / jnp.maximum(size - 1, 1)
-        routes = excess[without] + surprises
-        lowest = jnp.where(is_member, routes, jnp.inf).min(1)
-        highest = jnp.where(is_member, routes, -jnp.inf).max(1)
-        if _MODE != "min":
-            guesses = jnp.where(is_member, rough[sets, None] - rough[without] + surprises, jnp.inf)
-            lowest = jnp.take_along_axis(routes, guesses.argmin(1)[:, None], 1)[:, 0]
-
-        smaller = sets ^ base[sets]
-        exact = known[sets] - rough[sets] + jnp.where(base[sets] > 0, excess[smaller] + rough[smaller], 0)
-        is_exact = jnp.isfinite(exact)
-        values = jnp.where(is_exact, exact, lowest), own_below, jnp.where(is_exact, exact, highest)
-        return tuple(old.at[sets].set(new, mode="drop") for old, new in zip(carry, values, strict=True)), None
-
-    excess = jnp.zeros(len(rough)).at[0].set(jnp.nan_to_num(known[0] - rough[0], posinf=0, neginf=0))
-    layers = jnp.arange(1, c + 1), jnp.asarray(_sets_by_size(c))
-    (excess, _, hopes), _ = jax.lax.scan(of_size, (excess, jnp.zeros_like(excess), excess), layers)
-    return rough + excess, rough + hopes
+    return sharded_map(for_variable, (), partial, mesh, chunk_size(mesh, 16 * most_known * partial.rough[0].size))
 
 
-def _sets_by_size(c: int) -> Int[np.ndarray, "c most"]:
-    """From size one. Each row is padded with an index past the end, to which nothing is written."""
-    sizes = np.bitwise_count(np.arange(2**c))
-    return np.stack([pad_to(np.flatnonzero(sizes == k), math.comb(c, c // 2), fill=2**c) for k in range(1, c + 1)])
+def _bounds(most: int, every: Float[Array, "v s"], rough: Float[Array, " s"], known: Array, base: Array) -> tuple:
+    """The lower and the upper one, which meet at a scored set. `every` view's rough score informs this one's."""
+    members = subset_members(len(rough).bit_length() - 1).astype(np.float32)
+    is_used, sets = jax.lax.top_k(jnp.isfinite(known).astype(float), most)
+    is_gain = base[sets] > 0
+    smaller = sets ^ base[sets]
+    # Each observation is a set's excess, less that of the smaller set if it is a gain.
+    observed = jnp.where(is_used > 0, known[sets] - rough[sets] + is_gain * rough[smaller], 0)
+
+    def exact(excess: Array) -> Array:
+        return excess.at[sets].set(
+            jnp.where(is_used > 0, observed + is_gain * excess[smaller], excess[sets]), unique_indices=True
+        )
+
+    first = jnp.zeros(len(rough)).at[0].set(jnp.nan_to_num(known[0] - rough[0], posinf=0))
+    distances = _distances(every, members, jnp.where(jnp.isfinite(known), exact(first) - first[0], 0))
+    trends = every - every[:, :1] - _IDLE_GAIN * members.sum(1)
+    trends = _SLOPE * (trends - trends.mean(1, keepdims=True)) / (trends.std(1, keepdims=True) + 5)
+
+    def covariances(others: Int[Array, " k"]) -> Float[Array, "s k"]:
+        theirs = jnp.asarray(members)[others]
+        apart = dot(members * distances, 1 - 2 * theirs.T) + dot(theirs, distances)
+        return jnp.exp(-apart) + dot(trends.T, trends[:, others])
+
+    across = is_used * (covariances(sets) - is_gain * covariances(smaller))
+    within = is_used[:, None] * (across[sets] - is_gain[:, None] * across[smaller])
+    factor, _ = whitener(within + jnp.diag(1 - is_used + _NUGGET))
+
+    levels, values = dot(factor, is_used * ~is_gain), dot(factor, observed)
+    mean = dot(levels, values) / (dot(levels, levels) + 1e-9)
+    values -= mean * levels
+    whitened = dot(across, factor.T)
+    unknown = jnp.maximum(1 + (trends**2).sum(0) - (whitened**2).sum(1), 0)
+    deviations = jnp.sqrt(unknown * dot(values, values) / (is_used.sum() + 1e-9))
+    widths = np.stack(
+        [np.full(len(rough), -_CAUTION), _HOPE * (3 / np.maximum(members.sum(1), 2)) ** 2], dtype=np.float32
+    )
+    excess = mean + dot(whitened, values) + widths * deviations
+    # A gain rests on a smaller set, which may rest on a smaller one still.
+    return tuple(rough + jax.lax.fori_loop(0, len(distances) + 1, lambda _, e: jax.vmap(exact)(e), excess))
 
 
-def _log_chances(scores: Float[Array, "v s"], visits: Float[Array, " s"]) -> Float[Array, "v s"]:
+def _distances(rough: Float[Array, "v s"], members: np.ndarray, changes: Float[Array, " s"]) -> Float[Array, " c"]:
+    """From each member's mean rough gain, and from how much it alone `changes` the excess."""
+    gains = dot(rough - rough[:, :1], 2 * members - 1).max(0) / (len(members) / 2)
+    sizes = jnp.sqrt(jnp.maximum(gains - _IDLE_GAIN, 0) + jnp.abs(changes[1 << np.arange(len(gains))]) + 1)
+    return _DISTANCE * sizes / sizes.mean()
+
+
+def _log_chances(log_weights: Float[Array, "v s"], visits: Float[Array, " s"]) -> Float[Array, "v s"]:
     """That each cell is drawn as the parents: its share of the weight within each set of earlier candidates."""
-    log_weights = (scores - scores.max()) / _HEAT
+    log_weights -= log_weights.max()
     totals = sum_over_subsets(jnp.maximum(log_weights.max(0), _NEVER))
     per_weight = jnp.where((visits > 0) & (totals > _NEVER / 2), jnp.log(visits) - totals, -jnp.inf)
     # A set's complement has the mirrored index, so this sums over the supersets.

@@ -1,6 +1,5 @@
 """Every parent set of each variable's candidates, with its score, so that chains only look scores up."""
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -11,11 +10,13 @@ from tttscl_jax.runtime import Job, pad_to, take
 from tttscl_jax.scoring import USUAL_SLOTS, Scorer, subset_members
 from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._pruning import Partial, complete, visits_at_random
-from tttscl_jax.search._subsets import effort_for, per_candidate, to_sparse
+from tttscl_jax.search._subsets import per_candidate, to_sparse
 
-_FAMILIES_PER_ROUND = 16  # for each variable, and more on a budget of more than 16 chains for each
+BLIND_ROUNDS, GUIDED_ROUNDS = 3, 2  # of scoring: before and after chains have said which orders are likely
+_LEAST_PER_ROUND = 20  # sets for each variable
+_CHAINS_PER_SET = 32  # a budget with more chains than that also scores more
 _RANDOM_ORDERS = 0.1  # their weight, beside those that chains drew
-_LIKELY, _NEGLIGIBLE = -4.0, -25.0  # log-chances of a set being drawn
+_NEGLIGIBLE = -25.0  # the log-chance of a set being drawn, below which it is not scored
 
 
 class ParentTable(NamedTuple):
@@ -68,8 +69,14 @@ class PrunedTable:
         rough = scorer.sketch.subset_scores(candidates, slots)
         if scorer.views < len(rough):
             rough = np.logaddexp.reduce(rough, 0, keepdims=True)
+        # Which view each table is of. With a further one, the first view comes without its strays, and then with.
+        self._views = np.maximum(np.arange(scorer.views - scorer.tables, scorer.views), 0)
+        rough = rough[self._views]
+        # A category has no warp of its own, and curves do what its parents' would.
+        self._is_used = (self._views[:, None] == 0) | ~scorer.is_categorical[: len(candidates)]
         self._rough = rough * np.float32(scorer.gaps.share if scorer.gaps else 1)
-        self._count = min(max(_FAMILIES_PER_ROUND, chains // _FAMILIES_PER_ROUND), scorer.views << slots)
+        self._count = min(max(_LEAST_PER_ROUND, chains // _CHAINS_PER_SET), scorer.views << slots)
+        self._most_known = min(1 + slots + (BLIND_ROUNDS + GUIDED_ROUNDS - 1) * self._count, 1 << slots)
         self._state = {"known": np.full(rough.shape, np.nan, np.float32), "base": np.zeros(rough.shape, np.int32)}
 
     def refine(self, job: Job, name: str, rounds: int, earlier: np.ndarray | None = None) -> ParentTable:
@@ -88,10 +95,11 @@ class PrunedTable:
 
         self._state = job.loop(name, advance, self._state, rounds)
         scores, _ = self._completed(self._state, visits)
-        # Hot rungs read the first view alone. An ordered variable has no scale of its own to prefer, so it gets both.
-        both = np.logaddexp.reduce(scores, 0)
-        is_first = np.arange(len(scores))[:, None, None] == 0
-        scores = np.where(self._scorer.is_ordered[:d, None], np.where(is_first, both, -np.inf), scores)
+        # An ordered variable has no scale of its own to prefer, so every rung gets both of its views.
+        both = np.logaddexp.reduce(scores[-self._scorer.views :], 0)
+        scores = np.where(
+            self._scorer.is_ordered[:d, None], np.where(self._views[:, None, None], -np.inf, both), scores
+        )
         return _table(self._scorer, self._prior, self._candidates, self._slots, scores)
 
     def _smallest(self) -> tuple[np.ndarray, ...]:
@@ -99,26 +107,30 @@ class PrunedTable:
         forbidden, _ = _fixed_members(self._prior, self._candidates)
         subsets = np.arange(self._rough.shape[-1])
         is_wanted = (np.bitwise_count(subsets) <= 1) & (subsets & forbidden[:, None] == 0)
-        return np.nonzero(np.broadcast_to(is_wanted, self._rough.shape))
+        return np.nonzero(is_wanted & self._is_used[-self._scorer.views :, :, None])
 
     def _completed(self, state: dict, visits: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         """The whole table, and the cells to score next."""
         _, d, size = self._rough.shape
         shape = self._scorer.own_width, 2**self._slots
         prior = _table(self._scorer, self._prior, self._candidates, self._slots, np.zeros((d, size), np.float32))
-        rough, known, base = (
-            pad_to(part, *shape).swapaxes(0, 1) for part in (self._rough, state["known"], state["base"])
-        )
-        partial = Partial(
-            rough, known, base, pad_to(prior.scores + prior.log_prior, *shape, fill=-np.inf), pad_to(visits, *shape)
-        )
-        found = complete(self._scorer.mesh, self._count, partial, effort=effort_for(math.prod(shape)))
+        # A spare slot adds nothing to the rough score.
+        rough = pad_to(np.tile(self._rough, shape[1] // size), *shape)
+        known, base = pad_to(state["known"], *shape, fill=np.nan), pad_to(state["base"], *shape)
+        log_prior = np.where(self._is_used[..., None], prior.scores + prior.log_prior, -np.inf)
+        by_table = rough, known, base, pad_to(log_prior, *shape, fill=-np.inf)
+        partial = Partial._make([*(part.swapaxes(0, 1) for part in by_table), pad_to(visits, *shape)])
+        found = complete(self._scorer.mesh, self._count, self._most_known, partial)
         scores, priorities, cells = take(jax.device_get(found), slice(d))
         views, subsets = np.divmod(cells, shape[1])
-        # A crowded set needs a program of its own, which is compiled only for one that is likely to be drawn.
-        is_crowded = np.bitwise_count(subsets) > USUAL_SLOTS
-        is_wanted = priorities > np.where(is_crowded, _LIKELY, _NEGLIGIBLE)
-        return scores.swapaxes(0, 1)[..., :size], (views[is_wanted], np.nonzero(is_wanted)[0], subsets[is_wanted])
+        scores = np.where(self._is_used[..., None], scores.swapaxes(0, 1)[..., :size], -np.inf)
+        is_wanted = priorities > _NEGLIGIBLE
+        views, children, subsets = views[is_wanted], np.nonzero(is_wanted)[0], subsets[is_wanted]
+        # A crowded set needs a program of its own, which is compiled only for one whose members all seem to earn a place.
+        best = (scores + prior.scores + prior.log_prior).max(0)
+        without = best[children[:, None], subsets[:, None] & ~(1 << np.arange(size.bit_length() - 1))]
+        is_worth_it = (np.bitwise_count(subsets) <= USUAL_SLOTS) | (best[children, subsets] >= without.max(1))
+        return scores, take((views, children, subsets), is_worth_it)
 
     def _score(self, state: dict, views: np.ndarray, children: np.ndarray, subsets: np.ndarray) -> None:
         if not len(views):
@@ -127,13 +139,16 @@ class PrunedTable:
         parents = _masks(candidates, subsets, scorer.variables)
         if scorer.gaps:
             weakest, scores = scorer.gaps.weakest(views, children, parents)
-            state["base"][views, children, subsets] = (candidates == weakest[:, None]) @ (
-                1 << np.arange(candidates.shape[1])
-            )
+            bases = (candidates == weakest[..., None]) @ (1 << np.arange(candidates.shape[1]))
         else:
-            scores = scorer.scores(views, children, parents)
-        # Parents that are collinear to float32's last digit can break a fit. The estimate then stands.
-        state["known"][views, children, subsets] = np.where(np.isfinite(scores), scores, np.inf)
+            scores = scorer.scores_and_plain(views, children, parents)
+            bases = np.zeros(scores.shape, int)
+        for table, view in enumerate(self._views):
+            is_plain, own = int(table < scorer.tables - scorer.views), views == view
+            cells = table, children[own], subsets[own]
+            state["base"][cells] = bases[is_plain, own]
+            # Parents that are collinear to float32's last digit can break a fit. The estimate then stands.
+            state["known"][cells] = np.where(np.isfinite(scores), scores, np.inf)[is_plain, own]
 
 
 def _masks(candidates: np.ndarray, subsets: np.ndarray, variables: int) -> np.ndarray:

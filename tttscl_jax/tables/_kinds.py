@@ -59,13 +59,22 @@ def _is_nominal(values: np.ndarray, others: np.ndarray) -> bool:
         return False
     z = others[is_known] - others[is_known].mean(0)
     roots = np.sqrt(counts)[:, None]
-    means = (codes == np.arange(levels)[:, None]) @ z / roots  # each has the variance of one row
+    members = codes == np.arange(levels)[:, None]
+    means = members @ z / roots  # each has the variance of one row
     ranks = (counts.cumsum() - counts / 2) / len(codes)
     curves = roots * np.polynomial.legendre.legvander(2 * ranks - 1, degree)
-    jagged = ((means - curves @ np.linalg.lstsq(curves, means)[0]) ** 2).sum(0)
+    smoother = curves @ np.linalg.pinv(curves)
+    smooth = smoother @ means
+    # Where a column spreads more, as a rare label does where it is commoner, its means jump more by chance.
+    squares = (z - (smooth / roots)[codes]) ** 2
+    spreads = smoother @ (members @ squares / roots) / roots / (squares.mean(0) + 1e-9)
+    jumps = (means - smooth) ** 2
+    jagged = jumps.sum(0)
     between = (means**2).sum(0)
     noise = ((z**2).sum(0) - between) / (len(codes) - levels) + 1e-9
     freedom = levels - degree - 1
-    chance = scipy.special.fdtrc(freedom, len(codes) - levels, jagged / freedom / noise)
+    chance = scipy.special.fdtrc(
+        freedom, len(codes) - levels, (jumps / np.maximum(spreads, 1)).sum(0) / freedom / noise
+    )
     is_large = jagged - freedom * noise > _JAGGED * (between - levels * noise)
     return bool((is_large & (chance * len(chance) < _JAGGED_BY_CHANCE)).any())

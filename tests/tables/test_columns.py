@@ -202,3 +202,11 @@ def test_the_flag_that_a_warning_names_keeps_the_column(name):
 def test_only_a_code_that_cannot_be_real_is_a_gap(values, gaps):
     frame = FRAME.assign(c=np.resize(values, N))
     assert np.isnan(as_table(frame).x).sum() == gaps and not np.isnan(as_table(frame, keep_outliers=True).x).any()
+
+
+def test_a_score_stays_a_number_beside_a_label_that_is_rare_at_one_end(rng):
+    """Where the label is common, its share jumps from one score to the next by chance alone."""
+    for _ in range(20):
+        score = rng.normal(100, 15, 700).round()
+        table = pd.DataFrame({"score": score, "label": rng.random(700) < 1 / (1 + np.exp((score - 75) / 6))})
+        assert as_table(table).kinds[0] != "categorical"

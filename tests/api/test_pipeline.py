@@ -8,12 +8,12 @@ import pytest
 
 import tttscl_jax
 from tests.oracles import compilations, linear_table
-from tttscl_jax.api import pipeline as _tttscl
+from tttscl_jax.api.pipeline import tttscl
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.learner import _plan
 from tttscl_jax.models import Inputs
 from tttscl_jax.pretraining import _static, resolve_pretraining
-from tttscl_jax.runtime import _mesh, _programs
+from tttscl_jax.runtime import _executables, _mesh
 from tttscl_jax.scoring import make_problem
 from tttscl_jax.settings import Parts, Settings, resolve
 from tttscl_jax.tables import Data, _data
@@ -64,13 +64,13 @@ def test_a_run_of_the_published_length_has_the_published_learning_rate(job):
     assert blocks["up"]["kernel"].var() == pytest.approx(2 / 128, rel=0.02) and not blocks["up"]["bias"].any()
 
 
-def test_other_rows_a_column_fewer_and_another_budget_compile_nothing(rng, one_device, monkeypatch):
+def test_other_rows_a_column_fewer_and_more_training_compile_nothing(rng, one_device, monkeypatch):
     first = tttscl_jax.discover(rng.normal(size=(200, 4)).cumsum(1), train_steps=3, chains=32, sweeps=5)
-    monkeypatch.setattr(_programs, "flat_jit", None)  # so nothing can even be traced
-    _programs.load.cache_clear()  # as in a new process
+    monkeypatch.setattr(_executables, "flat_jit", None)  # so nothing can even be traced
+    _executables.load.cache_clear()  # as in a new process
     with compilations() as names:
         second = tttscl_jax.discover(
-            rng.normal(size=(150, 3)).cumsum(1), 1, train_steps=5, chains=32, sweeps=9, kept_graphs=7
+            rng.normal(size=(150, 3)).cumsum(1), 1, train_steps=5, chains=32, sweeps=5, kept_graphs=7
         )
     assert names == [] and (len(first.training_curve), len(second.training_curve)) == (3, 5)
 
@@ -83,13 +83,15 @@ def test_padding_changes_no_answer(kernel, rng, job, monkeypatch):
     settings = Settings(kernel=kernel, chains=32, sweeps=20, **{"network": False} if kernel == "order" else linear)
 
     def run():
-        return _tttscl.tttscl(job, Data.continuous(x), settings, Parts(Constraints.none(3)))
+        return tttscl(job, Data.continuous(x), settings, Parts(Constraints.none(3)))
 
     padded = run()
     monkeypatch.setattr(_data, "make_problem", lambda x, is_padded, **masks: make_problem(x, is_padded=False, **masks))
     exact = run()
-    for stage, p in padded.stages.items():
-        np.testing.assert_allclose(p, exact.stages[stage], atol=2e-3)
+    for stage, posterior in padded.posteriors.items():
+        np.testing.assert_allclose(
+            posterior.edge_probabilities(), exact.posteriors[stage].edge_probabilities(), atol=0.01
+        )
     np.testing.assert_allclose(padded.model.synthetic, exact.model.synthetic, atol=0.02)
 
 

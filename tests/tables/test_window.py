@@ -6,7 +6,7 @@ import pytest
 import scipy.signal
 
 from tttscl_jax import InputError
-from tttscl_jax.tables import Data, Timeline, at_any_lag, unrolled
+from tttscl_jax.tables import Data, Timeline, unrolled
 from tttscl_jax.tables._subjects import pooled
 
 
@@ -51,14 +51,6 @@ def test_a_season_and_a_trend_are_found(period, rng):
 
 def test_memory_alone_seldom_passes_for_a_season_or_a_trend(rng):
     assert sum(bool(window(remembering(rng, 500, 5))[0].having("trend", "season")) for _ in range(50)) <= 2
-
-
-def test_the_summary_is_the_share_of_draws_with_an_edge_at_any_lag(rng):
-    data, _ = window(rng.normal(size=(50, 2)))
-    draws = rng.random((200, 6, 6)) < 0.3
-    draws[:, 2] &= ~draws[:, 4]  # rivals
-    expected = draws[..., :2].reshape(200, 3, 2, 2).any(1).mean(0)
-    np.testing.assert_allclose(at_any_lag(data, draws.mean(0), draws), expected)
 
 
 @pytest.mark.parametrize(

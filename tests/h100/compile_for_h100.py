@@ -1,0 +1,117 @@
+"""Every program of every preset, compiled for an H100 by XLA's own GPU compiler, on a machine that has none.
+
+`scripts/compile_for_h100` installs that compiler and runs this. It shows memory and structure, and never time.
+Each run is a rehearsal, in which the programs give zeros.
+"""
+
+import re
+import time
+import types
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from jax.experimental import topologies
+
+from tttscl_jax.api._memory import memory_needs
+from tttscl_jax.api._planning import plan_run
+from tttscl_jax.effects import Effects, _effects, sample_of
+from tttscl_jax.graphs import Draws
+from tttscl_jax.learner import _plan
+from tttscl_jax.runtime import Job, _executables, _mesh, make_mesh
+from tttscl_jax.runtime._rehearsal import rehearse
+from tttscl_jax.scoring import RegressionScore
+from tttscl_jax.settings import PRESETS
+
+MEMORY = 84_942_979_072
+USABLE = int(0.75 * MEMORY)  # what JAX takes by default
+H100 = f"""gpu_device_info {{ threads_per_block_limit: 1024 threads_per_warp: 32 shared_memory_per_block: 49152
+  shared_memory_per_core: 233472 threads_per_core_limit: 2048 core_count: 132 fpus_per_core: 128
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535 memory_bandwidth: 3352320000000
+  l2_cache_size: 52428800 clock_rate_ghz: 1.98 device_memory_size: {MEMORY} shared_memory_per_block_optin: 232448
+  cuda_compute_capability {{ major: 9 }} registers_per_core_limit: 65536 registers_per_block_limit: 65536 }}
+  platform_name: "CUDA" dnn_version_info {{ major: 9 minor: 12 }} device_description_str: "NVIDIA H100 80GB HBM3" """
+ROWS = 1000
+
+
+@pytest.fixture(scope="module")
+def mesh():
+    jax.config.update("jax_enable_compilation_cache", False)
+    return make_mesh(topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices)
+
+
+@pytest.fixture
+def programs(mesh, monkeypatch):
+    """Gains each program's executable, under its name and signature."""
+    found, load = {}, _executables.load
+
+    def noted(function, *signature):
+        executable = found[function.__name__, signature] = load(function, *signature)
+        return executable
+
+    monkeypatch.setattr(_executables, "load", noted)
+    monkeypatch.setattr(_mesh, "_bytes_limit", lambda mesh: USABLE)
+    monkeypatch.setattr(_effects, "make_mesh", lambda devices: mesh)
+    # Attention by cuDNN needs the library itself to compile. Its lowering is tested with the other tests.
+    monkeypatch.setattr(_plan, "_FUSED_HEAD_WIDTH", np.inf)
+    monkeypatch.setattr(_plan, "_is_ampere_or_later", lambda mesh: True)
+    return found
+
+
+def planned(preset, variables, has_everything):
+    """With everything: few and many categories, counts, interventions, and a lag, whose copies count as variables."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(ROWS, variables // (1 + has_everything)))).add_prefix("x")
+    if not has_everything:
+        return plan_run(table, own={}, preset=preset)
+    labels = {f"x{j}": [f"label {k}" for k in rng.integers(count, size=ROWS)] for j, count in enumerate([12, 50])}
+    table = table.assign(**labels, x2=rng.poisson(3, ROWS))
+    targets = [None] * (ROWS - 100) + ["x3"] * 100
+    return plan_run(table, own={}, preset=preset, lags=1, interventions=targets)
+
+
+def ask_for_an_effect(run):
+    edges = np.zeros((200, *[len(run.data.names)] * 2), bool)
+    edges[:, [3, 4], [4, 5]] = True
+    effects = Effects(sample_of(run.data, 1.0), Draws.of(edges, run.data.own), RegressionScore(), 0)
+    effects.means(3, 5, np.array([0.0, 1.0]), None, 4, is_direct=False)
+
+
+def peak_bytes(compiled):
+    use = compiled.memory_analysis()
+    return use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes - use.alias_size_in_bytes
+
+
+# The paper's preset has no pre-trained network, so a plain table would show none of its programs that are new.
+CASES = [(preset, full) for preset in PRESETS for full in (True, False) if full or preset != "paper"]
+
+
+@pytest.mark.parametrize("variables", [20, 1000])
+@pytest.mark.parametrize(("preset", "has_everything"), CASES)
+def test_every_program_fits_as_the_guard_says_and_chains_have_known_lengths(
+    preset, has_everything, variables, mesh, programs
+):
+    run = planned(preset, variables, has_everything)
+    # Nothing is compiled ahead, so that each program is compiled below, in turn.
+    later = types.SimpleNamespace(submit=lambda compile: None)
+    rehearse(lambda: run.outcome(Job(mesh).quiet()), later)
+    of_discovery = set(programs)
+    if has_everything:
+        rehearse(lambda: ask_for_an_effect(run), later)
+
+    names = {name for name, _ in programs}
+    assert {"advance_chains", "_map_items", "learn"} <= names and ("what_if" in names) == has_everything
+    for (name, signature), executable in programs.items():
+        start = time.perf_counter()
+        compiled = executable.compiled()
+        print(f"{name} {signature[3]!s:.60}: {peak_bytes(compiled) / 1e9:.3f} GB, {time.perf_counter() - start:.0f} s")
+        assert peak_bytes(compiled) < USABLE
+        if name == "advance_chains":
+            loops = [line for line in compiled.as_text().splitlines() if re.search(r"\bwhile\(", line)]
+            assert loops and all("known_trip_count" in loop for loop in loops)
+            assert not re.search(r"\bconditional\(", compiled.as_text()), "a branch also waits for the host"
+    peak = max(peak_bytes(programs[key].compiled()) for key in of_discovery)
+    estimate = max(memory_needs(mesh, run.settings, run.data).values())
+    print(f"The guard's estimate: {estimate / 1e9:.3f} GB")
+    assert peak <= estimate <= 4 * peak + 2**28
