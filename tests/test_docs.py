@@ -43,6 +43,16 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     assert "recovery" in (tmp_path / "results/report.html").read_text()
 
 
+def test_every_link_between_pages_has_its_heading():
+    def headings(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles)}
+
+    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
+        for target, heading in re.findall(r"\]\(([\w/]+\.md)?(?:#([\w-]+))?\)", page.read_text()):
+            assert heading in headings(page.parent / target if target else page), page
+
+
 def test_every_public_name_and_flag_is_documented():
     text = "".join(path.read_text() for path in DOCS.glob("*.md"))
     names = [
@@ -55,5 +65,6 @@ def test_every_public_name_and_flag_is_documented():
         for kind in (Settings, Launch, Layout, Pretraining, Workload, simulation.Simulation)
         for field in dataclasses.fields(kind)
     ]
-    assert [name for name in names if name not in text] == []
+    in_code = " ".join(re.findall(r"```.*?```|`.*?`", text, re.DOTALL))
+    assert [name for name in names if not re.search(rf"\b{name}\b", in_code)] == []
     assert [flag for flag in flags if not re.search(rf"--(\[?no\]?)?{flag}\b", text)] == []

@@ -111,7 +111,7 @@ class Run:
 
 
 def execute_all(runs: Sequence[Run], finish: Callable[[int, Result], Any]) -> list[Any]:
-    """`finish(position, result)` for each run. Small ones go in batches, unless each must be able to stop and resume."""
+    """`finish(position, result)` for each run. Small ones go in batches, unless each has checkpoints."""
     is_batched = all(run.checkpoint_dir is None and run.data.x.size <= _MOST_SMALL_CELLS for run in runs)
     size = max(_RUNS_AT_ONCE, jax.device_count()) if is_batched and len(runs) > 2 else 1
 

@@ -32,5 +32,5 @@ def fit_model(
     scorer = RegressionScorer(job.mesh, problem, built_in_score(settings))
     source = source_of(problem, scorer, dag[None])
     tables, _ = source.draw(job.mesh, host_rng(key), np.zeros(_SYNTHETIC_TABLES, int))
-    influence = take(influence_of(problem, dag), np.nonzero(dag)[0] < data.window)
+    influence = take(influence_of(job.mesh, problem, dag, source.models), np.nonzero(dag)[0] < data.window)
     return CausalModel(data, dag, scorer.sim(source.models), np.concatenate(tables)[:, : len(dag)], influence)

@@ -1,6 +1,6 @@
 """The gate between the search and the network: a few hundred weights, fitted to searched worlds.
 
-    answer = trust * ensemble + (1 - trust) * pooled(ensemble, second opinion)
+    opinion = trust * ensemble + (1 - trust) * pooled(ensemble, second opinion)
 
 `trust` is the chance that the search's model holds on this table. The second opinion reads every clue.
 """

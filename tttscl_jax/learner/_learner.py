@@ -125,7 +125,7 @@ def consult(
 
 
 def weighed(gate: dict, posterior: Posterior, lead: Inference, consultation: Consultation) -> Opinion:
-    """Through the gate. A pair that no window holds keeps its probabilities, and one that several do gets their mean."""
+    """Through the gate. A pair in no window keeps its probabilities, and one in several gets their mean."""
     searched = posterior.edge_probabilities()
     d = lead.view.data.own
     before = np.stack([consultation.signs.ensemble, consultation.signs.hidden])

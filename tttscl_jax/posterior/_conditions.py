@@ -11,7 +11,7 @@ from tttscl_jax.runtime import Job
 from tttscl_jax.settings import WITHIN, may_use
 from tttscl_jax.tables import Data, conditions_of
 
-_MOST_APART = 0.25
+_MOST_APART = 0.25  # the share of the answer, which leaves no edge sure
 _KEPT = 200.0  # log-odds that outweigh the cost of any idle parent
 
 

@@ -71,7 +71,7 @@ def _hidden_targets(posterior: Posterior, means: np.ndarray, hidden: np.ndarray 
 
 
 def independent_edges(rng: np.random.Generator, p: Float[np.ndarray, "v v"], limits: Limits, d: int) -> Posterior:
-    """For probabilities that come with no draws. Each pair is drawn alone, and the weakest edges yield to the limits."""
+    """For probabilities with no draws. Each pair is drawn alone, and the weakest edges yield to the limits."""
     p = p / np.maximum(p + p.T, 1)
     rows = []
     for _ in range(2 * POSTERIOR_DRAWS):

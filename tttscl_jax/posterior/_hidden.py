@@ -23,7 +23,7 @@ _LEAST_ROWS = 50  # with no intervention
 _MOST_GAPS = 0.6  # of a column that may have a hidden cause
 _MOST_FACTORS = 2
 _SOME_LOADING = 0.3
-_FACTOR_SHARE = 0.95
+_FACTOR_SHARE = 0.95  # of its chance. The rest ranks the edges that the factor explains away
 
 
 def seek_hidden(

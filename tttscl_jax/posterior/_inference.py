@@ -20,7 +20,7 @@ from tttscl_jax.search import Mixed
 from tttscl_jax.settings import Settings
 from tttscl_jax.tables import Data
 
-_MISTAKEN = 0.75
+_MISTAKEN = 0.75  # at full doubt, the share of hidden causes that are taken for what a wrong model leaves over
 
 
 class Inference(NamedTuple):
@@ -94,7 +94,7 @@ def _alternative(
     settings: Settings,
 ) -> View | None:
     """One that takes a part of this view's share."""
-    if "apart" in view.name:
+    if "apart" in view.name:  # it has no edges for another view to question
         return None
     return (
         without_effects(view, doubts)
@@ -111,7 +111,6 @@ def _posterior(
     parts = [Posterior.of(edges, data.own) for edges in found.samples.by_temperature]
     shares = heats
     if mixed is not None and (weights := mixed.weights * mixed.is_confounded.any(1)).any():
-        # What a wrong model leaves over can pass for a hidden cause, so doubt takes most of their share.
         share = weights.sum() * (1 - _MISTAKEN * doubts["overall"])
         parts.append(
             with_hidden_causes(job, key, found, mixed._replace(weights=weights), heats, len(data.having("hidden")))

@@ -21,8 +21,8 @@ def with_draws_near(
 ) -> Posterior:
     """Adds draws from the Gaussian score's tempered posterior, under a prior that has these probabilities.
 
-    That score has little to say of directions, and can take other candidates than the search did. Where the model is not in
-    doubt, nearly all of them are cold, and so have only the independences that the data has.
+    That score has little to say of directions, and can take other candidates than the search did. Where the model is
+    not in doubt, nearly all of them are cold, and so have only the independences that the data has.
     """
     found, data = lead.search, lead.view.data
     p = found.by_temperature.mean(0)  # for the columns of factors

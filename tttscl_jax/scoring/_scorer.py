@@ -227,7 +227,7 @@ class RegressionScorer(Scorer):
         views = np.repeat(np.arange(self.views), count)
         families = np.tile(np.arange(count), self.views)
         children = children[families]
-        slots = self._slots(parents.sum(1)).max()
+        slots = int(self._slots(parents.sum(1)).max())
         scores, mechanisms = self._by_kind(_score_and_fit, slots, views, children, parents[families], children)
         return take(mechanisms, scores[:, 0].reshape(self.views, count).argmax(0) * count + np.arange(count))
 

@@ -29,7 +29,7 @@ MOST_MIXED, MIXED_BLOCK = (
     48,
     32,
 )  # of more variables than the first, only so many take part: a move costs their number squared
-_SWEEP_SHARE = 0.7
+_SWEEP_SHARE = 0.7  # of the budget
 _FULL_SWEEPS = 12  # variables. A move's cost grows with more, so they get fewer sweeps, down to a third
 _RAREST = 0.1  # how often the least likely term is redrawn, against 2 for the likeliest
 _LEAST_NOISE = 1e-3  # of a variable's variance

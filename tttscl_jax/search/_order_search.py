@@ -71,7 +71,7 @@ def best_graph(
 def sketch_samples(
     job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, priority: np.ndarray, seed: np.ndarray, budget: Budget
 ) -> list[csr_array]:
-    """DAGs at each temperature, by order chains on the Gaussian score, among the candidates with the highest priority."""
+    """DAGs at each temperature, by order chains on the Gaussian score, among the candidates of highest priority."""
     rng = host_rng(key)
     slots = _slots(scorer, prior, budget)
     candidates = strongest(priority, prior.constraints, min(slots, scorer.variables - 1))[: scorer.own]

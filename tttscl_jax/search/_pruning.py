@@ -4,9 +4,9 @@ A rough score is known for every set. What the expensive one adds to it is model
 
     cov(excess(S), excess(T)) ~ exp(-sum of distance(m) over the members m that only one has) + rough(S) . rough(T),
 
-in which a member that explains more lies further, and the last term lets the rough scores be rescaled. As in Bayesian optimisation (Srinivas et al., 2010), an unscored set
-is judged by its upper bound: the sets that a chain might then choose most often are scored next. In the table it gets
-a lower bound, so that it seldom beats a scored set by mistake.
+in which a member that explains more lies further, and the last term lets the rough scores be rescaled. As in Bayesian
+optimisation (Srinivas et al., 2010), an unscored set is judged by its upper bound: the sets that a chain might then
+choose most often are scored next. In the table it gets a lower bound, so that it seldom beats a scored set by mistake.
 """
 
 import functools

@@ -126,7 +126,7 @@ class PrunedTable:
         scores = np.where(self._is_used[..., None], scores.swapaxes(0, 1)[..., :size], -np.inf)
         is_wanted = priorities > _NEGLIGIBLE
         views, children, subsets = views[is_wanted], np.nonzero(is_wanted)[0], subsets[is_wanted]
-        # A crowded set needs a program of its own, which is compiled only for one whose members all seem to earn a place.
+        # A crowded set needs a program of its own, which is compiled only if all its members seem to earn a place.
         best = (scores + prior.scores + prior.log_prior).max(0)
         without = best[children[:, None], subsets[:, None] & ~(1 << np.arange(size.bit_length() - 1))]
         is_worth_it = (np.bitwise_count(subsets) <= USUAL_SLOTS) | (best[children, subsets] >= without.max(1))

@@ -1,4 +1,4 @@
-"""What a run is asked to do: its settings, the parts that a user brings, and which features combine. None of it is public."""
+"""What a run is asked to do: settings, the user's own parts, and which features combine. None of it is public."""
 
 from tttscl_jax.settings._combinations import (
     ALL_HIDDEN,

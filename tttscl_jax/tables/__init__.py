@@ -1,4 +1,4 @@
-"""From the user's table to arrays: its columns and their kinds, time, interventions and knowledge. None of it is public."""
+"""From the user's table to arrays: columns, kinds, time, interventions and knowledge. None of it is public."""
 
 from tttscl_jax.tables._arrays import data_of
 from tttscl_jax.tables._choices import COLUMN_CHOICES

@@ -89,7 +89,7 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
 def learn(
     mesh: Mesh, objective: Objective, state: dict, examples: tuple, key: Array, steps: tuple, rates: Array
 ) -> tuple[dict, Array]:
-    """The steps from `start` to `stop`, and each one's mean loss and violation. Those and `rates` count from `first`."""
+    """The steps from `start` to `stop`, and their mean loss and violation. Those and `rates` count from `first`."""
     first, start, stop = steps
     count = len(jax.tree.leaves(examples)[0])
 
