@@ -20,7 +20,7 @@ SUITES = flags.DEFINE_list("suites", ["scaling", "ratios"], f"Any of {', '.join(
 ONLY = flags.DEFINE_list("only", None, "Only the measurements with these names.")
 OUT = flags.DEFINE_string("out", "results/throughput", "Where the JSON and the plot go. Use a new folder for new code.")
 BASELINE = flags.DEFINE_string("baseline", None, "For the commands suite: a checkout of another commit, to time too.")
-TABLE = flags.DEFINE_string("table", None, "For the commands suite: a table of your own, to time as well.")
+TABLES = flags.DEFINE_list("tables", [], "For the commands suite: tables of your own, to time as well.")
 flags.register_validator(SUITES, lambda names: set(names) <= set(_NAMES), f"choose from {', '.join(_NAMES)}")
 
 
@@ -33,7 +33,7 @@ def main(_: list[str]) -> None:
         "scale": {name: functools.partial(in_new_process, run) for name, run in SCALE.items()},
         "lags": {name: functools.partial(in_new_process, run) for name, run in LAGS.items()},
         "ratios": RATIOS,
-        "commands": commands.comparisons(BASELINE.value, TABLE.value),
+        "commands": commands.comparisons(BASELINE.value, TABLES.value),
         "gpu": gpu.PARTS,
     }
     out, results = Path(OUT.value), {"hardware": hardware()}

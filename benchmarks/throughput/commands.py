@@ -1,6 +1,7 @@
-"""Whole `tttscl discover` commands, from an empty cache, in turn with those of another checkout."""
+"""Whole `tttscl discover` commands at the defaults, in turn with those of another checkout."""
 
 import functools
+import json
 import os
 import subprocess
 import sys
@@ -11,45 +12,74 @@ from pathlib import Path
 
 import pandas as pd
 
+from tttscl_jax.graphs import metrics
+from tttscl_jax.io import read_matrix
 from tttscl_jax.simulation import linear_table
 
 _HERE = Path(__file__).parents[2]
 
 
-def comparisons(baseline: str | None, table: str | None) -> dict[str, Callable[[], dict]]:
-    """The commands of one comparison share a cache. A size stands for a simulated table."""
-    checkouts = {"ours": _HERE} | ({"baseline": Path(baseline)} if baseline else {})
-    work = {
-        "first_and_next": {"first": ((10, 500), []), "next": ((9, 470), [])},
-        "wide": {"100_variables": ((100, 1000), ["--nonetwork"])},
-    }
-    if table:
-        work["table"] = {"table": (Path(table).absolute(), [])}
-    return {name: functools.partial(_compare, checkouts, commands) for name, commands in work.items()}
+def comparisons(baseline: str | None, tables: list[str]) -> dict[str, Callable[[], dict]]:
+    """A pair of variables and rows stands for a simulated table."""
+    compare = functools.partial(functools.partial, _compare, Path(baseline) if baseline else None)
+    return {
+        "10_variables": compare((10, 500), is_repeated=True),
+        "200_variables": compare((200, 1000), is_repeated=False),
+        "1000_variables": functools.partial(_compare, None, (1000, 1000), is_repeated=False),
+        "16_seeds": _many_seeds,
+    } | {Path(table).stem: compare(Path(table).absolute(), is_repeated=True) for table in tables}
 
 
-def _compare(checkouts: dict[str, Path], commands: dict[str, tuple]) -> dict:
-    results: dict[str, dict] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, (data, flags) in commands.items():
-            if not isinstance(data, Path):
-                table = pd.DataFrame(linear_table(*data)[0]).add_prefix("x")
-                table.to_csv(data := Path(folder, f"{name}.csv"), index=False)
-            runs = {side: _time(path, Path(folder, side), data, flags) for side, path in checkouts.items()}
-            if "baseline" in runs:
-                runs["ratio"] = runs["baseline"]["seconds"] / runs["ours"]["seconds"]
-            results[name] = runs
-    return results
+def _compare(baseline: Path | None, data: Path | tuple[int, int], *, is_repeated: bool) -> dict:
+    """From an empty cache, and then again. A real table is also compared with a continuous one of its size."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        table = data if isinstance(data, Path) else _simulated(folder, *data)
+        runs: dict = {"first": _time(_HERE, folder, table)}
+        if not isinstance(data, Path):
+            p = read_matrix(folder / "out/edge_probabilities.csv").to_numpy()
+            runs["auprc"] = metrics(p, p > 0.5, linear_table(*data)[1])["auprc"]
+        if is_repeated:
+            runs["again"] = _time(_HERE, folder, table)
+        if isinstance(data, Path):
+            run = json.loads((folder / "out/run.json").read_text())
+            continuous = _simulated(folder, len(run["columns"]), run["rows"])
+            _, runs["continuous_again"] = (_time(_HERE, folder, continuous) for _ in range(2))
+        if baseline:
+            runs["baseline"] = _time(baseline, folder / "baseline", table)
+            runs["ratio"] = runs["baseline"]["seconds"] / runs["first"]["seconds"]
+    return runs
 
 
-def _time(checkout: Path, scratch: Path, data: Path, flags: list[str]) -> dict:
+def _many_seeds() -> dict:
+    with tempfile.TemporaryDirectory() as name:
+        seeds = ",".join(map(str, range(16)))
+        return _time(_HERE, Path(name), _simulated(Path(name), 10, 500), f"--seeds={seeds}")
+
+
+def _simulated(folder: Path, variables: int, rows: int) -> Path:
+    pd.DataFrame(linear_table(variables, rows)[0]).add_prefix("x").to_csv(folder / "table.csv", index=False)
+    return folder / "table.csv"
+
+
+def _time(checkout: Path, scratch: Path, data: Path, *flags: str) -> dict:
     command = [sys.executable, "-m", "tttscl_jax", "discover", f"--data={data}", f"--out={scratch}/out", *flags]
     environment = os.environ | {"XDG_CACHE_HOME": str(scratch)}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     start = time.perf_counter()
     process = subprocess.Popen([*command, "--noprogress"], cwd=checkout, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": time.perf_counter() - start, "peak_gb": peak_bytes / 1e9}
+
+    runs = [json.loads(path.read_text()) for path in (scratch / "out").rglob("run.json")]
+    stages = pd.concat(pd.DataFrame(run["seconds"]).T for run in runs).groupby(level=0, sort=False).sum()
+    return {
+        "seconds": seconds,
+        "peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+        "device_calls": sum(run.get("device_calls", 0) for run in runs) or None,
+        "host_share": stages.host.sum() / stages.run.sum() if "host" in stages else None,
+        "chains_agree": all(run["search"]["chains_agree"] for run in runs),
+        "stages": stages.round(1).T.to_dict(),
+    }

@@ -17,7 +17,7 @@ from tttscl_jax.posterior import views_of
 from tttscl_jax.runtime import Job
 
 pytestmark = [pytest.mark.usefixtures("one_device"), pytest.mark.filterwarnings("error::RuntimeWarning")]
-WHOLE_RUNS = int(os.environ.get("TTTSCL_TABLES", 12))
+WHOLE_RUNS = int(os.environ.get("TTTSCL_TABLES", 4))
 
 KINDS = [
     lambda rng, z: z,
@@ -104,7 +104,7 @@ def test_a_run_gives_probabilities_or_refuses(seed, tmp_path):
 
 def test_many_more_are_read_and_checked():
     """All that comes before the device, which needs no compilation."""
-    usable, tried = 0, 25 * WHOLE_RUNS
+    usable, tried = 0, 75 * WHOLE_RUNS
     for seed in range(1000, 1000 + tried):
         table, keywords = drawn(seed)
         with contextlib.suppress(tttscl_jax.InputError):

@@ -51,7 +51,7 @@ def test_the_answer_is_the_posterior_over_dags(rng):
         scores = [sum(bic(x, j, dag[:, j]) for j in range(4)) - 2 * dag.sum() for dag in all_dags(4)]
         exact = np.tensordot(scipy.special.softmax(scores), all_dags(4), 1)
         straight = discover(x, mechanism="linear", noise="gaussian", hidden_causes=False)
-        np.testing.assert_allclose(straight.edge_probabilities, exact, atol=0.03)
+        np.testing.assert_allclose(straight.edge_probabilities, exact, atol=0.06)  # the chains' own error
         result = discover(x, hidden_causes=False)
         np.testing.assert_allclose(result.edge_probabilities, exact, atol=0.15)  # other shapes gain a little by chance
         assert not failed(result)

@@ -61,19 +61,19 @@ def test_every_program_lowers_at_odd_and_even_sizes(preset, programs, rng, monke
         assert {"_run_from_sample", "_map_items", "advance_chains", "learn"} <= dict(programs).keys()
         for name, text in set(programs):
             assert "callback" not in text, f"{name} must not visit the host"
-            products = [line for line in text.splitlines() if "dot_general" in line]
+            products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
             if name == "learn":
                 assert any("xbf16>" in line for line in products)
                 assert ("cudnn$fmha" in text) == (is_gpu and preset == "paper" and rows >= 200)
             else:  # prediction too
-                assert all("HIGHEST" in line and "bf16" not in line for line in products), name
+                assert [line for line in products if "HIGHEST" not in line or "bf16" in line] == [], name
 
 
 def test_float32_training_is_true_float32(programs, rng):
     run = plan_run(rng.normal(size=(251, 3)), own={}, precision="float32", chains=32, sweeps=8)
     rehearse(lambda: run.outcome(Job().quiet()), True)
-    products = [line for line in dict(programs)["learn"].splitlines() if "dot_general" in line]
-    assert products and all("HIGHEST" in line for line in products)
+    products = [line for line in dict(programs)["learn"].splitlines() if "stablehlo.dot_general" in line]
+    assert products and [line for line in products if "HIGHEST" not in line] == []
 
 
 @pytest.mark.parametrize(("rows", "variables"), [(30, 11), (31, 10)])

@@ -25,6 +25,13 @@ def test_a_few_strong_responders_are_a_link_and_an_effect(rng):
     assert effect.mean == pytest.approx(15 * responds[arm == 1].mean(), abs=0.2) and effect.probability > 0.8
 
 
+def test_rounding_errors_around_one_value_put_no_other_beyond_reach(rng):
+    wave = np.sin(np.pi * np.arange(N) / 6)  # each zero comes out as another number near 1e-14
+    table = pd.DataFrame({"wave": wave, "tide": wave + uniform(rng, N, 1)[:, 0], "other": uniform(rng, N, 1)[:, 0]})
+    result = tttscl_jax.discover(table.sample(frac=1, random_state=0), continuous=["wave"])
+    assert link(result, "wave", "tide") > 0.9 and max(link(result, "other", name) for name in ("wave", "tide")) < 0.2
+
+
 def test_surges_that_another_column_follows_are_a_link(rng):
     volts = 230 + rng.normal(size=N) + (rng.random(N) < 0.02) * rng.uniform(300, 600, N)
     heat = 40 + 0.1 * np.maximum(volts - 240, 0) + rng.normal(size=N)

@@ -60,7 +60,7 @@ def test_a_prior_reweights_a_pairs_three_outcomes():
 )
 def test_settings_that_the_pre_trained_network_cannot_serve_start_from_scratch(change):
     assert resolve("default", **change) == Settings(pretrained="none", train_steps=250, **change)
-    with pytest.raises(InputError, match=f"cannot be used with {next(iter(change))}"):
+    with pytest.raises(InputError, match=f"cannot be used with (another )?{next(iter(change))}"):
         resolve("default", pretrained="builtin", **change)
 
 

@@ -87,10 +87,10 @@ def test_an_opinion_of_single_pairs_makes_no_collider():
 
 
 def test_independent_edges_break_no_limit_even_where_the_probabilities_would(rng):
-    cycle = np.roll(np.eye(4), 1, 1)
+    cycle = np.roll(np.diag([1, 0.9, 1, 1]), 1, 1)
     limits = Limits(Constraints.none(4), 4, ForbiddenPaths(((0, 2),), np.arange(4)))
-    dags = as_matrices(independent_edges(rng, 0.9 * cycle, limits, 4).edges)
-    assert dags.sum((1, 2)).mean() > 2.5 and not any(ancestry(dag)[0, 2] for dag in dags)
+    dags = as_matrices(independent_edges(rng, cycle, limits, 4).edges)
+    assert dags.sum((1, 2)).min() == 3 and not any(ancestry(dag)[0, 2] for dag in dags)
     free = independent_edges(
         rng, np.array([[0, 0.5], [0.2, 0]]), Limits(Constraints.none(2), 1, limits.paths._replace(pairs=())), 2
     )

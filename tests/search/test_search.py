@@ -76,7 +76,8 @@ def prune(job, rough, exact, forbidden=0):
     sketch = types.SimpleNamespace(subset_scores=lambda *_: rough[None, None])
     sizes = {"views": 1, "tables": 1, "variables": 9, "own": 1, "own_width": 1}
     kinds = {"is_ordered": np.zeros(9, bool), "is_categorical": np.zeros(9, bool)}
-    scorer = types.SimpleNamespace(mesh=job.mesh, sketch=sketch, gaps=None, scores_and_plain=scores, **sizes, **kinds)
+    scorer = object.__new__(scoring.Scorer)
+    vars(scorer).update(mesh=job.mesh, sketch=sketch, gaps=None, scores_and_plain=scores, **sizes, **kinds)
     known = Constraints.none(9)
     known.allowed[1:, 0] = ~subset_members(8)[forbidden]
     pruned = PrunedTable(scorer, GraphPrior.of(known, edge_penalty=0), np.arange(1, 9)[None], 8, 256)

@@ -21,5 +21,7 @@ def test_scoring_a_batch_does_not_copy_the_gram_matrix(job):
     d = 1000
     stats = scoring.prepare(np.random.default_rng(0).normal(size=(1100, d)), "linear", "fitted", max_parents=2)
     families = np.zeros(4, np.int32), np.arange(4), np.eye(4, d, 1, bool), np.arange(4)
-    score = jax.jit(lambda stats: jax.vmap(_scorer._score_and_fit, (None, None, 0))(stats, 0, families))
+    score = jax.jit(
+        lambda stats: jax.vmap(_scorer._score_and_fit, (None, None, 0))(stats, jax.numpy.int32(0), families)
+    )
     assert score.lower(stats).compile().memory_analysis().temp_size_in_bytes < stats.gram.covariance.nbytes

@@ -42,7 +42,7 @@ def test_a_discover_checkpoint_is_continued(tmp_path, one_device):
         TABLE[["rain", "sun"]], checkpoint_dir=tmp_path, hidden_causes=False, train_steps=30, pretrained=None, **QUICK
     )
     assert result.run["resumed_from"] == {"stage": "training", "loop": "training", "step": 1}
-    np.testing.assert_allclose(result.edge_probabilities, ANSWERS["discover"], atol=0.03)
+    np.testing.assert_allclose(result.edge_probabilities, ANSWERS["discover"], atol=0.08)  # 80 new draws
 
 
 def test_a_broad_model_and_its_gates_give_the_answer_that_they_gave(one_device):

@@ -40,7 +40,8 @@ def causal_orders(dags: Bool[np.ndarray, "m d d"]) -> Int[np.ndarray, "m d"]:
     """`topological_order` for a batch, on the host."""
     depth = np.zeros(dags.shape[:2], int)
     left: Any = np.ones(dags.shape[:2], bool)
-    while (left := (dags & left[..., None]).any(1)).any():
+    while (left != (fed := (dags & left[..., None]).any(1))).any():
+        left = fed
         depth += left
     return np.argsort(depth, kind="stable").astype(np.int32)
 

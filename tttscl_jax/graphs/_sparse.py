@@ -20,7 +20,7 @@ def mean_matrix(rows: csr_array, weights: np.ndarray | None = None) -> Float[np.
     """The weights sum to one. An edge that every graph has gets exactly one."""
     weights = np.full(rows.shape[0], 1 / rows.shape[0]) if weights is None else weights
     d = math.isqrt(rows.shape[1])
-    return np.bincount(rows.indices, np.repeat(weights, np.diff(rows.indptr)), d * d).round(10).reshape(d, d)
+    return (rows.T @ weights).round(10).reshape(d, d)
 
 
 def relabelled(rows: csr_array, labels: np.ndarray) -> csr_array:

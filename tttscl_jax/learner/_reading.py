@@ -75,4 +75,5 @@ class Apply:
     blueprint: Blueprint
 
     def __call__(self, parameters: dict, _: Array, inputs: Inputs) -> Array:
-        return self.blueprint(parameters, inputs)
+        with jax.default_matmul_precision("highest"):  # for a user's module too
+            return self.blueprint(parameters, inputs)

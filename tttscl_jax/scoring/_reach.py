@@ -61,8 +61,14 @@ def _inner_ends(ordered: np.ndarray) -> tuple[float, float]:
 
 
 def _bulk(values: np.ndarray) -> tuple[float, float]:
-    """The centre and the spread of the middle eight tenths of the distinct values."""
+    """The centre and the spread of the middle eight tenths of the distinct values, or of the middle half of the rows.
+
+    Ties can shrink the second to nothing, and rounding errors around one value the first. So the wider counts.
+    """
     distinct = np.unique(values).astype(float)
     outer = len(distinct) // 10
     middle = distinct[outer : len(distinct) - outer]
-    return float(middle.mean()), float(np.ptp(middle) / 2.5)  # a normal's span 2.5 standard deviations
+    low, high = np.quantile(values, [0.25, 0.75], method="nearest").astype(float)
+    # A normal's span 2.5 and 1.35 standard deviations.
+    options = (float(middle.mean()), float(np.ptp(middle) / 2.5)), ((low + high) / 2, (high - low) / 1.35)
+    return max(options, key=lambda option: option[1])

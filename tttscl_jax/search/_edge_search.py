@@ -34,7 +34,7 @@ class _Target(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Sweep:
-    """A move per variable. It records the score, and each variable's parents, with -1 in the unused slots."""
+    """A move per variable. It records the score, and each variable's parents, counted from 1 so that 0 is none."""
 
     local_score: Callable
     slots: int
@@ -50,7 +50,7 @@ class _Sweep:
         )
         state, rate = repeat(move, state, jax.random.uniform(key, (len(state.local_scores), 3)), target.variables)
         parents, used = jax.vmap(parent_slots, (1, None))(state.adjacency, self.slots)
-        record = {"parents": jnp.where(used, parents, -1).astype(jnp.int16), "score": state.local_scores.sum()}
+        record = {"parents": jnp.where(used, parents + 1, 0).astype(jnp.int16), "score": state.local_scores.sum()}
         return _stored(state), record, {"move": rate}
 
     def alignment(self, target: _Target, child: Array, parents: Array) -> Array:
@@ -85,7 +85,7 @@ def edge_search(
         states = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (budget.chains, *leaf.shape)), start)
         at_once = chunk_size(job.mesh, 16 * scorer.width + scorer.views * scorer.score_bytes)
         chains = run_chains(job, "chains", key, sweep, target, states, budget.sweeps, scorer.width, at_once=at_once)
-    parents = chains.draws["parents"][:, :, :d]
+    parents = chains.draws["parents"][:, :, :d] - 1
     scores = chains.draws["score"]
 
     edges = _sparse(parents.reshape(scores.size, d, -1))
