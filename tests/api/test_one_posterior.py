@@ -96,11 +96,19 @@ def test_the_loss_of_the_pretrained_network_is_announced_unless_it_was_chosen(ke
     assert next(iter(keywords)) in cautions()[0] and not cautions(pretrained="none") and not cautions(network=False)
 
 
-def test_a_wide_table_is_read_in_windows_and_its_hidden_cause_is_found(rng):
+WIDE = {"mechanism": "linear", "noise": "gaussian", "chains": 32}
+
+
+def test_a_wide_table_is_read_in_windows(rng):
     x = uniform(rng, N, 60)
     x[:, 1::2] += x[:, ::2]
-    x[:, [41, 57]] += 1.5 * uniform(rng, N, 1)
-    result = tttscl_jax.discover(x, mechanism="linear", noise="gaussian", chains=32)
-    p = result.edge_probabilities.to_numpy()
+    p = tttscl_jax.discover(x, **WIDE).edge_probabilities.to_numpy()
     assert np.diag(p + p.T, 1)[::2].min() > 0.7 and np.diag(p, 1)[::2].mean() > 0.65, "the search alone gives a half"
+
+
+def test_a_wide_tables_hidden_cause_is_found(rng):
+    x = rng.normal(size=(N, 60))
+    x[:, 1::2] += x[:, ::2]
+    x[:, [41, 57]] += 1.5 * rng.normal(size=(N, 1))
+    result = tttscl_jax.discover(x, **WIDE)
     assert result.hidden_probabilities.x41.x57 > 0.5 and "over 48 variables" in " ".join(result.run["warnings"])

@@ -112,7 +112,7 @@ def test_warped_rungs_swap_with_plain_ones_on_skewed_data(rng, one_device):
 @pytest.mark.parametrize("rows", [30, 250])
 def test_a_gaussian_pair_is_a_toss_up_and_independent_columns_are_apart(rows, rng, one_device):
     def run(x):
-        return tttscl_jax.discover(x, network=False, chains=32, sweeps=20)
+        return tttscl_jax.discover(x, network=False, chains=32, sweeps=20, seed=int(rng.integers(1000)))
 
     pairs = np.array([run(rng.normal(size=(rows, 2)) @ [[1, 2], [0, 1]]).edge_probabilities for _ in range(20)])
     np.testing.assert_allclose(pairs.mean(0), [[0, 0.5], [0.5, 0]], atol=0.15)

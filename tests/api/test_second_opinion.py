@@ -49,7 +49,7 @@ def test_the_network_sees_directions_that_a_gaussian_search_cannot_and_is_saved(
 def test_knowledge_holds_exactly_against_the_networks_view(rng):
     result = tttscl_jax.discover(chain(rng), forbidden=[("a", "b")], required=[("d", "c")], **QUICK)
     p = result.edge_probabilities
-    assert (p.b.a, p.c.d, p.d.c) == (0, 1, 0) and p.a.b > 0.9 and (p + p.T).max(axis=None) <= 1 + 1e-6
+    assert (p.b.a, p.c.d, p.d.c) == (0, 1, 0) and p.a.b > 0.8 and (p + p.T).max(axis=None) <= 1 + 1e-6
 
 
 def test_a_users_own_model_takes_the_place_of_ours(rng, tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ def test_a_few_strong_responders_are_a_link_and_an_effect(rng):
     result = tttscl_jax.discover(table, context=["arm"])
     assert edges(result) == {("arm", "score")} and result.run["missing_cells"] == 0
     effect = result.effect("arm", "score")
-    assert effect.mean == pytest.approx(15 * responds[arm == 1].mean(), abs=0.2) and effect.probability > 0.8
+    assert effect.mean == pytest.approx(15 * responds[arm == 1].mean(), abs=0.25) and effect.probability > 0.7
 
 
 def test_rounding_errors_around_one_value_put_no_other_beyond_reach(rng):

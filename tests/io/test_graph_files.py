@@ -9,7 +9,7 @@ import pytest
 from causallearn.utils.TXT2GeneralGraph import txt2generalgraph
 
 from tttscl_jax import InputError
-from tttscl_jax.io import _graph_text, with_record
+from tttscl_jax.io import dot_text, graphml_text, tetrad_text, with_record
 from tttscl_jax.io._folders import check_writable, write_files
 from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_edges, read_matrix
 from tttscl_jax.result import _handovers
@@ -24,16 +24,16 @@ def test_dot_is_read_by_pydot():
     def name(quoted):
         return quoted[1:-1].replace(r"\"", '"').replace("\\\\", "\\")
 
-    (graph,) = pydot.graph_from_dot_data(_graph_text.dot(DAG))
+    (graph,) = pydot.graph_from_dot_data(dot_text(DAG))
     assert [(name(edge.get_source()), name(edge.get_destination())) for edge in graph.get_edges()] == list(DAG.edges)
 
 
 def test_graphml_is_read_by_networkx(file):
-    assert list(nx.read_graphml(file(_graph_text.graphml(DAG))).edges(data=True)) == list(DAG.edges(data=True))
+    assert list(nx.read_graphml(file(graphml_text(DAG))).edges(data=True)) == list(DAG.edges(data=True))
 
 
 def test_tetrad_text_is_read_by_causal_learn_and_by_us(file):
-    path = file(_graph_text.tetrad(DAG))
+    path = file(tetrad_text(DAG))
     np.testing.assert_array_equal(txt2generalgraph(str(path)).graph == -1, CHAIN)
     np.testing.assert_array_equal(read_edges(path, NAMES), CHAIN)
     with pytest.raises(InputError, match=r"line 4.*not a directed edge"):
@@ -41,7 +41,7 @@ def test_tetrad_text_is_read_by_causal_learn_and_by_us(file):
 
 
 def test_a_hidden_cause_is_no_edge_between_columns(file):
-    path = file(_graph_text.tetrad(DAG, [(NAMES[2], NAMES[0])]))
+    path = file(tetrad_text(DAG, [(NAMES[2], NAMES[0])]))
     assert txt2generalgraph(str(path)).graph[[0, 2], [2, 0]].tolist() == [1, 1]
     np.testing.assert_array_equal(read_edges(path, NAMES), CHAIN)
 
@@ -49,20 +49,20 @@ def test_a_hidden_cause_is_no_edge_between_columns(file):
     dag = _handovers.with_added_columns(
         dag, {"added_columns": [{"name": "h", "role": "hidden", "acts_on": ["c", "a"]}]}
     )
-    for read in (nx.read_graphml(file(_graph_text.graphml(dag))), nx.nx_agraph.read_dot(file(_graph_text.dot(dag)))):
+    for read in (nx.read_graphml(file(graphml_text(dag))), nx.nx_agraph.read_dot(file(dot_text(dag)))):
         assert set(read.edges()) == {("a", "b"), ("b", "c"), ("h", "a"), ("h", "c")}
         assert read.nodes["h"]["role"] == "hidden"
 
 
 def test_graphviz_draws_every_name_as_it_is():
     names = ["% fat", "_% fat", "a &amp; b", r"\N"]
-    picture = pygraphviz.AGraph(_graph_text.dot(labelled_dag(names, CHAIN[:4, :4], CHAIN[:4, :4])))
+    picture = pygraphviz.AGraph(dot_text(labelled_dag(names, CHAIN[:4, :4], CHAIN[:4, :4])))
     assert set(names) <= set(ElementTree.fromstring(picture.draw(format="svg", prog="dot")).itertext())
 
 
 def test_tetrads_brackets_mark_its_own_nodes_and_none_of_ours(file):
     names = ["[Na+]", "(age)", "c"]
-    text = _graph_text.tetrad(labelled_dag(names, CHAIN[:3, :3], CHAIN[:3, :3]))
+    text = tetrad_text(labelled_dag(names, CHAIN[:3, :3], CHAIN[:3, :3]))
     assert "[" not in text and "(" not in text and (read_edges(file(text), names) == CHAIN[:3, :3]).all()
     latents = "Graph Nodes:\na;b;c;(L);(M)\n\nGraph Edges:\n1. L --> a\n2. L --> c\n3. a --> M\n4. M --> b\n"
     assert np.argwhere(read_edges(file(latents), list("abc"))).tolist() == [[0, 1]]

@@ -47,5 +47,7 @@ def test_a_discover_checkpoint_is_continued(tmp_path, one_device):
 
 def test_a_broad_model_and_its_gates_give_the_answer_that_they_gave(one_device):
     table = pd.read_csv(STORED.parent / "format_3/table.csv").iloc[:, :3]
-    answer = tttscl_jax.discover(table, pretrained=STORED / "broad", train_steps=4, **QUICK).edge_probabilities
-    np.testing.assert_allclose(answer, pd.read_csv(STORED / "broad_answer.csv", index_col=0), atol=0.08)
+    stages = tttscl_jax.discover(table, pretrained=STORED / "broad", train_steps=4, **QUICK).stages
+    then = pd.read_csv(STORED / "broad_answer.csv", index_col=0)
+    without, within = ((stages[stage] - then).abs().max(axis=None) for stage in ("ensemble", "network"))
+    assert within < 0.08 and within < without / 2

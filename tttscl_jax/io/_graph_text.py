@@ -13,7 +13,7 @@ from tttscl_jax.runtime import InputError
 _TETRAD_EDGE = re.compile(r"(?:\d+\.\s+)?(\S+)\s+([-<o]-[->o])\s+(\S+).*")
 
 
-def dot(dag: nx.DiGraph) -> str:
+def dot_text(dag: nx.DiGraph) -> str:
     """A node that has a `role` is a hidden cause."""
 
     def quoted(text: object) -> str:
@@ -39,14 +39,14 @@ def dot(dag: nx.DiGraph) -> str:
     return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
 
-def graphml(dag: nx.DiGraph) -> str:
+def graphml_text(dag: nx.DiGraph) -> str:
     legal = nx.relabel_nodes(
         dag, lambda name: re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", lambda m: quote(m[0]), str(name))
     )
     return '<?xml version="1.0" encoding="utf-8"?>\n' + "\n".join(nx.generate_graphml(legal)) + "\n"
 
 
-def tetrad(dag: nx.DiGraph, shared: Sequence[tuple[object, object]] = ()) -> str:
+def tetrad_text(dag: nx.DiGraph, shared: Sequence[tuple[object, object]] = ()) -> str:
     """`shared` lists the pairs with a hidden cause.
 
     The format has no quoting, so the characters that split names, or mark a special node, are percent-encoded.

@@ -22,11 +22,13 @@ from tttscl_jax.io import (
     POSTERIOR_FILE,
     ROWS_FILE,
     TABLE_FILE,
-    _graph_text,
     array_file,
+    dot_text,
+    graphml_text,
     matrix_csv,
     nested_file,
     require_kind,
+    tetrad_text,
     write_files,
 )
 from tttscl_jax.learner import TrainedNetwork, TrainingSet
@@ -204,9 +206,9 @@ class Result:
         names = list(self.edge_probabilities)
         files: dict[str, str | bytes] = {f"stages/{stage}.csv": matrix_csv(m) for stage, m in self.stages.items()}
         with_hidden = _handovers.with_added_columns(self.dag, self.run, ["hidden"])
-        files["graph.dot"] = _graph_text.dot(with_hidden)
-        files["graph.graphml"] = _graph_text.graphml(with_hidden)
-        files["graph.txt"] = _graph_text.tetrad(self.dag, self._shared())
+        files["graph.dot"] = dot_text(with_hidden)
+        files["graph.graphml"] = graphml_text(with_hidden)
+        files["graph.txt"] = tetrad_text(self.dag, self._shared())
         if self.training_curve:
             files["training.jsonl"] = "".join(json.dumps(point) + "\n" for point in self.training_curve)
         if self._network:

@@ -25,10 +25,8 @@ from tttscl_jax.search._subsets import per_candidate, to_matrix
 _TERMS = 8  # candidates, and partners, for each variable
 _CHAINS_EACH = 16  # of the DAG search's chains, for one of these
 _LEAST_CHAINS = 16
-MOST_MIXED, MIXED_BLOCK = (
-    48,
-    32,
-)  # of more variables than the first, only so many take part: a move costs their number squared
+MOST_MIXED = 48  # variables. A move costs their number squared
+MIXED_BLOCK = 32  # of more than that, only so many take part
 _SWEEP_SHARE = 0.7  # of the budget
 _FULL_SWEEPS = 12  # variables. A move's cost grows with more, so they get fewer sweeps, down to a third
 _RAREST = 0.1  # how often the least likely term is redrawn, against 2 for the likeliest
