@@ -83,11 +83,12 @@ def peak_bytes(compiled):
     return use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes - use.alias_size_in_bytes
 
 
-# The paper's preset has no pre-trained network, so a plain table would show none of its programs that are new.
-CASES = [(preset, full) for preset in PRESETS for full in (True, False) if full or preset != "paper"]
+# Lags and interventions rule out the pre-trained network, so a plain table is needed to show its programs.
+CASES = [*((preset, True) for preset in PRESETS), ("default", False)]
 
 
-@pytest.mark.parametrize("variables", [20, 1000])
+# The presets share programs, so each size stays in one process.
+@pytest.mark.parametrize("variables", [pytest.param(d, marks=pytest.mark.xdist_group(str(d))) for d in (20, 1000)])
 @pytest.mark.parametrize(("preset", "has_everything"), CASES)
 def test_every_program_fits_as_the_guard_says_and_chains_have_known_lengths(
     preset, has_everything, variables, mesh, programs

@@ -86,10 +86,11 @@ def prune(job, rough, exact, forbidden=0):
 
 def test_pruning_is_exact_where_it_matters(rng, job):
     members = subset_members(8)
-    rough = (members @ [30, 10, -4, -4, -4, -4, -4, -4]).astype(np.float32)
-    exact = rough + 40 * (members[:, 4] & members[:, 5]) + rng.normal(0, 0.1, rough.shape).astype(np.float32)
+    rough = (members @ [30, 20, 10, 8, -4, -4, -4, -4]).astype(np.float32)
+    excess = 40 * (members[:, 4] & members[:, 5]) - 2 * members.sum(1) + rng.normal(0, 0.1, rough.shape)
+    exact = rough + excess.astype(np.float32)
     table, asked = prune(job, rough, exact)
-    assert table.argmax() == exact.argmax() == 0b110011 and table.max() == pytest.approx(exact.max(), abs=0.5)
+    assert table.argmax() == exact.argmax() == 0b111111 and table.max() == pytest.approx(exact.max(), abs=0.5)
     assert len(set(asked)) == len(asked) < 100
     np.testing.assert_allclose(softmax(table / 3) @ members, softmax(exact / 3) @ members, atol=0.05)
 

@@ -23,8 +23,7 @@ def indicators(model: Model, codes: Int[Array, "k m"], counts: Int[Array, " k"])
     has_many = counts > FEW_LEVELS
     is_chosen = has_many & (jnp.cumsum(has_many) == jnp.arange(1, model.many_slots + 1)[:, None])
     chosen = jnp.where(is_chosen[..., None], codes, -1).max(1)
-    # Without the barrier, a GPU's compiler spends minutes on ways to fuse these into each of their uses.
-    return jax.lax.optimization_barrier(jax.nn.one_hot(chosen, model.many_levels, axis=1).reshape(-1, codes.shape[1]))
+    return jax.nn.one_hot(chosen, model.many_levels, axis=1).reshape(-1, codes.shape[1])
 
 
 def multinomial(

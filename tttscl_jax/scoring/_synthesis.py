@@ -14,7 +14,6 @@ from tttscl_jax.scoring._mechanism import Mechanism
 from tttscl_jax.scoring._problem import Problem
 from tttscl_jax.scoring._scorer import Models, Scorer
 from tttscl_jax.scoring._sim import with_normal_noise
-from tttscl_jax.simulation import standardize
 
 _ROWS = 512
 _MEASUREMENT_ERROR = 0.7  # the most, in standard deviations: each variable's is uniform up to it
@@ -91,4 +90,6 @@ def _blur(key: Array, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
     n, d = x.shape
     # One call, since each is a loop to compile. A variable has a row of its own, so that padding changes nothing.
     draws = jax.random.normal(key, (d, 1 + n))
-    return standardize(x) + _MEASUREMENT_ERROR * jax.scipy.special.ndtr(draws[:, 0]) * draws[:, 1:].T
+    # Not by subtracting the mean: a GPU's compiler takes that for a softmax, and spends minutes on ways to tile it.
+    deviations = jnp.sqrt(jnp.maximum((x**2).mean(0) - x.mean(0) ** 2, 0))
+    return x + _MEASUREMENT_ERROR * deviations * jax.scipy.special.ndtr(draws[:, 0]) * draws[:, 1:].T

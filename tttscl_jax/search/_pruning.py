@@ -25,6 +25,7 @@ from tttscl_jax.search._subsets import sum_over_subsets
 
 _DISTANCE = -math.log(0.8)  # of a typical member
 _IDLE_GAIN = -3.0  # nats: about what the rough score gives a member that explains nothing
+_IDLE_EXCESS = -2.0  # and what the expensive score charges it beyond that, for its curves
 _SLOPE = 2.2  # the spread of the excess's slope on a standardised rough score
 _NUGGET = 5e-3
 # The bounds, in standard deviations. The upper is that of three members: small sets are fewer, and likelier to be true.
@@ -102,7 +103,16 @@ def _bounds(most: int, every: Float[Array, "v s"], rough: Float[Array, " s"], kn
     )
     excess = mean + dot(whitened, values) + widths * deviations
     # A gain rests on a smaller set, which may rest on a smaller one still.
-    return tuple(rough + jax.lax.fori_loop(0, len(distances) + 1, lambda _, e: jax.vmap(exact)(e), excess))
+    bounds = rough + jax.lax.fori_loop(0, len(distances) + 1, lambda _, e: jax.vmap(exact)(e), excess)
+    is_scored = jnp.isfinite(known)
+    floor = _nested_floor(rough, jnp.where(is_scored, bounds[0], -jnp.inf))
+    return tuple(jnp.where(is_scored, bounds, jnp.maximum(bounds, floor)))
+
+
+def _nested_floor(rough: Float[Array, " s"], scored: Float[Array, " s"]) -> Float[Array, " s"]:
+    """A set can do all that one with a member fewer can, so it loses no more than an idle member costs."""
+    smaller = jnp.arange(len(rough))[:, None] & ~(1 << jnp.arange(len(rough).bit_length() - 1))
+    return (scored[smaller] + jnp.minimum(rough[:, None] - rough[smaller], 0)).max(1) + _IDLE_EXCESS
 
 
 def _distances(rough: Float[Array, "v s"], members: np.ndarray, changes: Float[Array, " s"]) -> Float[Array, " c"]:
