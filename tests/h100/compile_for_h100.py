@@ -41,13 +41,24 @@ def mesh():
     return make_mesh(topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices)
 
 
+def name_of(constant):
+    """A driver's first argument says which function it drives."""
+    driven = getattr(constant, "sweep", constant)
+    return getattr(driven, "__name__", type(driven).__name__)
+
+
 @pytest.fixture
 def programs(mesh, monkeypatch):
-    """Gains each program's executable, under its name and signature."""
-    found, load = {}, _executables.load
+    """Gains each program's executable, under its name. Of one that is called at several sizes, it keeps the largest."""
+    found, sizes, load = {}, {}, _executables.load
 
     def noted(function, *signature):
-        executable = found[function.__name__, signature] = load(function, *signature)
+        executable = load(function, *signature)
+        constants, _, arguments = signature[3:6]
+        name = " ".join([function.__name__, *map(name_of, constants[:1])])
+        size = sum(np.prod(shape) for shape, _ in arguments) + sum(array.size for array in executable.zeros())
+        if size >= sizes.get(name, 0):
+            found[name], sizes[name] = executable, size
         return executable
 
     monkeypatch.setattr(_executables, "load", noted)
@@ -97,22 +108,22 @@ def test_every_program_fits_as_the_guard_says_and_chains_have_known_lengths(
     # Nothing is compiled ahead, so that each program is compiled below, in turn.
     later = types.SimpleNamespace(submit=lambda compile: None)
     rehearse(lambda: run.outcome(Job(mesh).quiet()), later)
-    of_discovery = set(programs)
+    of_discovery = list(programs.values())
     if has_everything:
         rehearse(lambda: ask_for_an_effect(run), later)
 
-    names = {name for name, _ in programs}
+    names = {name.split()[0] for name in programs}
     assert {"advance_chains", "_map_items", "learn"} <= names and ("what_if" in names) == has_everything
-    for (name, signature), executable in programs.items():
+    for name, executable in programs.items():
         start = time.perf_counter()
         compiled = executable.compiled()
-        print(f"{name} {signature[3]!s:.60}: {peak_bytes(compiled) / 1e9:.3f} GB, {time.perf_counter() - start:.0f} s")
+        print(f"{name}: {peak_bytes(compiled) / 1e9:.3f} GB, {time.perf_counter() - start:.0f} s")
         assert peak_bytes(compiled) < USABLE
-        if name == "advance_chains":
+        if name.startswith("advance_chains"):
             loops = [line for line in compiled.as_text().splitlines() if re.search(r"\bwhile\(", line)]
             assert loops and all("known_trip_count" in loop for loop in loops)
             assert not re.search(r"\bconditional\(", compiled.as_text()), "a branch also waits for the host"
-    peak = max(peak_bytes(programs[key].compiled()) for key in of_discovery)
+    peak = max(peak_bytes(executable.compiled()) for executable in of_discovery)
     estimate = max(memory_needs(mesh, run.settings, run.data).values())
-    print(f"The guard's estimate: {estimate / 1e9:.3f} GB")
+    print(f"The largest: {peak / 1e9:.3f} GB. The guard's estimate: {estimate / 1e9:.3f} GB")
     assert peak <= estimate <= 4 * peak + 2**28

@@ -6,6 +6,8 @@ import pytest
 from tests.oracles import all_dags, random_dag
 from tttscl_jax.graphs import Constraints, Draws, ForbiddenPaths, Limits, ancestry, as_matrices, as_rows
 from tttscl_jax.posterior import Posterior, independent_edges, obeying, tilted_to
+from tttscl_jax.posterior._inference import Inference, _with_factors_in_doubt
+from tttscl_jax.posterior._views import View
 
 D = 6
 
@@ -84,6 +86,15 @@ def test_an_opinion_of_single_pairs_makes_no_collider():
     tilted = tilted_to(Posterior.of(as_rows(chains), 3), np.array([[0, 0.6, 0], [0.4, 0, 0.4], [0, 0.6, 0]]))
     assert not as_matrices(tilted.edges)[:, [0, 2], 1].all(1).any()
     np.testing.assert_allclose(tilted.edge_probabilities()[[0, 2], 1], 0.5, atol=0.03)
+
+
+@pytest.mark.parametrize(("density", "expected"), [(0, [0.05, 0.15, 0.8]), (1, [0.6125, 0.1875, 0.2])])
+def test_a_factor_keeps_its_share_only_if_it_makes_the_graph_sparse(density, expected):
+    plain = View(None, None, {}, 1.0, share=0.05)
+    one = plain.further("factor", share=0.15, without_factor=plain.name)
+    two = one.further("factor", share=0.8, without_factor=one.name)
+    inferences = [Inference(view, None, None, {"density": density}, None, True) for view in (plain, one, two)]
+    assert [each.view.share for each in _with_factors_in_doubt(inferences)] == pytest.approx(expected)
 
 
 def test_independent_edges_break_no_limit_even_where_the_probabilities_would(rng):

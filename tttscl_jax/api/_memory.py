@@ -7,7 +7,16 @@ from jax.sharding import Mesh
 
 from tttscl_jax.learner import announce_cost, example_bytes, plan_for_table, read_width
 from tttscl_jax.runtime import Job, require_memory
-from tttscl_jax.scoring import MOST_ROWS, USUAL_SLOTS, Model, scoring_bytes, standard_length, standard_width
+from tttscl_jax.scoring import (
+    MOST_ROWS,
+    USUAL_SLOTS,
+    Model,
+    pattern_count,
+    scoring_bytes,
+    sketch_bytes,
+    standard_length,
+    standard_width,
+)
 from tttscl_jax.search import DRAWS, MOST_RUNGS
 from tttscl_jax.settings import SCRATCH, Parts, Settings
 from tttscl_jax.tables import Data
@@ -25,19 +34,21 @@ def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
     width = standard_width(data.x.shape[1])
     d = standard_width(data.own)
     model = Model(s.mechanism, s.noise, s.max_parents, s.penalize).for_levels(np.array(data.levels))
-    patterns = 1 if data.intervened is None else 1 + int(data.intervened.any(0).sum())
+    patterns = pattern_count(0 if data.intervened is None else int(data.intervened.any(0).sum()))
     features = width * model.block
     rows = min(standard_length(n), MOST_ROWS)
     statistics = 4 * patterns * model.views * features * (features + rows)
     usual = dataclasses.replace(model, max_parents=min(s.max_parents, USUAL_SLOTS))
+    candidates = min(s.candidates, width - 1)
+    working = max(scoring_bytes(mesh, usual, rows, d), sketch_bytes(mesh, model, d, candidates))
     needs = {
         "Use fewer rows.": 16 * n * width,
-        "Use fewer columns, or set mechanism to linear.": 3 * statistics + scoring_bytes(mesh, usual, rows, d),
+        "Use fewer columns, or set mechanism to linear.": 3 * statistics + working,
         "Lower kept_graphs.": s.kept_graphs * width * (5 * width + (4000 + 3000 * model.levels) * s.network),
     }
     if s.kernel == "order":
         needs["Lower chains."] = 40 * s.chains * DRAWS * d
-        needs["Lower candidates."] = 40 * MOST_RUNGS * d << min(s.candidates, width - 1)
+        needs["Lower candidates."] = 40 * MOST_RUNGS * d << candidates
     else:
         needs["Lower chains."] = s.chains * width * (4 * width + 20 * DRAWS * s.max_parents)
     if s.network:

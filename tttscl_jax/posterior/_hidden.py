@@ -91,7 +91,8 @@ def with_factor(
     dag = greedy_dag(decode_dag(mean_matrix(mixed.edges, mixed.weights)), settings.max_parents)
     data = with_hidden(job, subkey(key, "factor"), view.modelled, dag, reach[None], settings)
     before = found.by_temperature if view.before_factor is None else view.before_factor
-    return view.further("factor", data=data, share=view.share * chance * _FACTOR_SHARE, before_factor=before)
+    share = view.share * chance * _FACTOR_SHARE
+    return view.further("factor", data=data, share=share, without_factor=view.name, before_factor=before)
 
 
 def with_hidden(

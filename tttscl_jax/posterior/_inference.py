@@ -57,7 +57,18 @@ def infer(job: Job, key: np.ndarray, views: list[View], settings: Settings) -> l
         inferences += [inference for inference, _ in found if inference]
         views = [view for _, further in found for view in further]
     regroup()
-    return sorted(inferences, key=lambda inference: -inference.view.share)
+    return sorted(_with_factors_in_doubt(inferences), key=lambda inference: -inference.view.share)
+
+
+def _with_factors_in_doubt(inferences: list[Inference]) -> list[Inference]:
+    """A dense graph passes for a factor. So one that leaves the graph dense hands most of its share back."""
+    shares = {each.view.name: each.view.share for each in inferences}
+    for each in reversed(inferences):
+        if each.view.without_factor is not None:
+            returned = shares[each.view.name] * _MISTAKEN * each.doubts["density"]
+            shares[each.view.name] -= returned
+            shares[each.view.without_factor] += returned
+    return [each._replace(view=each.view._replace(share=shares[each.view.name])) for each in inferences]
 
 
 def combined(inferences: list[Inference]) -> Posterior:

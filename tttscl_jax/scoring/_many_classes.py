@@ -58,7 +58,9 @@ def multinomial_errors(coefficients: Array, count: Array, lines: Array, weights:
 
 def log_probabilities(coefficients: Array, count: Array, lines: Float[Array, "k m"]) -> Float[Array, "levels m"]:
     is_real = jnp.arange(len(coefficients))[:, None] < count
-    return jax.nn.log_softmax(jnp.where(is_real, dot(coefficients, _with_intercept(lines)), -1e4), 0)
+    logits = jnp.where(is_real, dot(coefficients, _with_intercept(lines)), -1e4)
+    # Without the barrier, a GPU's compiler spends long on ways to tile this softmax with all that follows.
+    return logits - jax.lax.optimization_barrier(jax.nn.logsumexp(logits, 0))
 
 
 def _prior(lines: Array) -> Array:

@@ -7,7 +7,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from tttscl_jax.runtime import LIGHT, QUICK, chunk_size, pad_to, program, sharded_map
-from tttscl_jax.scoring._model import FEW_LEVELS
+from tttscl_jax.scoring._model import FEW_LEVELS, Model
 from tttscl_jax.scoring._problem import MOST_ROWS, Problem
 from tttscl_jax.scoring._score import subset_scores
 from tttscl_jax.scoring._screening import dependence, forward_selection
@@ -65,12 +65,22 @@ def _between_classes(problem: Problem) -> Float[np.ndarray, "d d"]:
     return np.maximum(evidence, evidence.T)
 
 
+def sketch_bytes(mesh: Mesh, model: Model, variables: int, candidates: int) -> int:
+    """What scoring the subsets holds on a device, beside the statistics."""
+    each = _subset_bytes(model.block, candidates)
+    return each * min(chunk_size(mesh, each), -(-model.views * variables // mesh.size))
+
+
+def _subset_bytes(block: int, candidates: int) -> int:
+    return 48 * block**2 << candidates
+
+
 @program()
 def _subset_scores(mesh: Mesh, stats: Stats, candidates: Array) -> Array:
     views, _, block, _ = stats.features.shape
     d = len(candidates)
     families = jnp.repeat(jnp.arange(views), d), jnp.tile(jnp.arange(d), views), jnp.tile(candidates, (views, 1))
-    chunk = chunk_size(mesh, 12 * block**2 << candidates.shape[1])
+    chunk = chunk_size(mesh, _subset_bytes(block, candidates.shape[1]))
     scores = sharded_map(lambda stats, family: subset_scores(stats, *family), stats, families, mesh, chunk)
     return scores.reshape(views, d, -1)
 

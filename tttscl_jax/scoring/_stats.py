@@ -192,8 +192,12 @@ def _padded_patterns(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     pattern = np.zeros(len(problem.levels), np.int32)
     pattern[targets] = 1 + np.arange(len(targets))
     weights = np.concatenate([problem.is_row[None], problem.is_row & ~problem.is_set.T[targets]])
-    count = len(weights) + -len(targets) % _PATTERN_STEP
-    return pad_to(weights, count, len(problem.x)) * np.float32(problem.worth), pattern
+    return pad_to(weights, pattern_count(len(targets)), len(problem.x)) * np.float32(problem.worth), pattern
+
+
+def pattern_count(targets: int) -> int:
+    """With padding. Each has a Gram matrix."""
+    return 1 + targets + -targets % _PATTERN_STEP
 
 
 def _shares(x: Any, levels: int) -> Any:
