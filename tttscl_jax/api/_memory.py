@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jax.sharding import Mesh
 
-from tttscl_jax.learner import announce_cost, example_bytes, plan_for_table, read_width
+from tttscl_jax.learner import announce_cost, example_bytes, examples_at_once, plan_for_table, read_width
 from tttscl_jax.runtime import Job, require_memory
 from tttscl_jax.scoring import (
     MOST_ROWS,
@@ -52,7 +52,16 @@ def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
     else:
         needs["Lower chains."] = s.chains * width * (4 * width + 20 * DRAWS * s.max_parents)
     if s.network:
-        network, _ = plan_for_table(mesh, s, data, d)
-        each = network.example_bytes if s.pretrained == SCRATCH else example_bytes(s.model_size, read_width(data.own))
-        needs["Lower model_size, or turn the network off with --nonetwork."] = each
+        needs["Lower model_size, or turn the network off with --nonetwork."] = _training_bytes(mesh, s, data)
     return needs
+
+
+def _training_bytes(mesh: Mesh, s: Settings, data: Data) -> int:
+    """Of the examples that a device takes at once, which is as many as fit, and at least one."""
+    if s.pretrained == SCRATCH:
+        network, schedule = plan_for_table(mesh, s, data, standard_width(data.own))
+        each, at_once = network.example_bytes, schedule.examples_at_once or s.batch_size
+    else:
+        width = read_width(data.own)
+        each, at_once = example_bytes(s.model_size, width), examples_at_once(mesh, s.model_size, width)
+    return each * min(at_once, -(-s.batch_size // mesh.size))

@@ -1,6 +1,13 @@
 """Synthesis, test-time training, and the network's correction of the posterior. None of it is public."""
 
-from tttscl_jax.learner._adaptation import attended_rows, broad_outputs, broad_recipe, example_bytes, surveys
+from tttscl_jax.learner._adaptation import (
+    attended_rows,
+    broad_outputs,
+    broad_recipe,
+    example_bytes,
+    examples_at_once,
+    surveys,
+)
 from tttscl_jax.learner._clues import LEVELS, edge_probabilities
 from tttscl_jax.learner._gate import Case, fit_gate, gate_outline
 from tttscl_jax.learner._learner import (
