@@ -66,7 +66,7 @@ def test_candidates_keep_nonlinear_hidden_and_collider_parents(rng, job):
 
 
 def prune(job, rough, exact, forbidden=0):
-    """One child, with eight candidates."""
+    """One child, with eight candidates that the chains all put before it."""
     asked = []
 
     def scores(views, children, parents):
@@ -81,7 +81,8 @@ def prune(job, rough, exact, forbidden=0):
     known = Constraints.none(9)
     known.allowed[1:, 0] = ~subset_members(8)[forbidden]
     pruned = PrunedTable(scorer, GraphPrior.of(known, edge_penalty=0), np.arange(1, 9)[None], 8, 256)
-    return pruned.refine(job, "scoring", BLIND_ROUNDS + GUIDED_ROUNDS).scores[0, 0], asked
+    pruned.refine(job, "scoring", BLIND_ROUNDS)
+    return pruned.refine(job, "guided", GUIDED_ROUNDS, np.array([[255]])).scores[0, 0], asked
 
 
 def test_pruning_is_exact_where_it_matters(rng, job):

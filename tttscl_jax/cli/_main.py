@@ -48,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from tttscl_jax.runtime import InputError  # it loads JAX, which Ctrl-C must be able to stop
 
     logger, handler = logging.getLogger("tttscl_jax"), _Messages()
+    level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
@@ -62,6 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         sys.unraisablehook = hook
         logger.removeHandler(handler)
+        logger.setLevel(level)
         logger.propagate = True
     return 0
 

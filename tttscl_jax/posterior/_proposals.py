@@ -31,7 +31,8 @@ def with_draws_near(
     prior = found.prior._replace(log_odds=log_odds.astype(np.float32))
     doubt = lead.doubts["overall"]
     temperature = settings.temperature * (1 + _HOTTER * doubt)
-    budget = Budget(settings.chains, settings.sweeps, 0, temperature, found.samples.diagnostics["candidates"])
+    candidates = max(settings.candidates, found.samples.diagnostics["candidates"])  # as the search's programs have
+    budget = Budget(settings.chains, settings.sweeps, 0, temperature, candidates)
     # After the likely causes come those that no draw has yet.
     priority = np.where(p > _LIKELY, 2, ~np.asarray(found.samples.may_cause)) + p
     by_temperature = sketch_samples(job, key, found.scorer, prior, priority, lead.limits.decode(edges), budget)
