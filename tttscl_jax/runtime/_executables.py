@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tttscl_jax.runtime import _cache
+from tttscl_jax.runtime._cores import allotted_cores
 from tttscl_jax.runtime._mesh import platform
 
 _LOADED = 256  # executables that a process keeps
@@ -79,7 +80,9 @@ def load(function: Callable, mesh: Mesh, donate: int | None, effort: int, *signa
 @functools.cache
 def _cpu_options(effort: int) -> dict[str, Any]:
     """A user's own code is compiled without them, as it would be elsewhere."""
-    return {name: value for name, value in _CPU_OPTIONS[effort].items() if _is_known(name, value)}
+    # Each part of a split program costs time, and several programs are compiled at once.
+    options = _CPU_OPTIONS[effort] | {"xla_cpu_parallel_codegen_split_count": max(allotted_cores() // 2, 1)}
+    return {name: value for name, value in options.items() if _is_known(name, value)}
 
 
 @functools.cache
