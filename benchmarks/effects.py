@@ -12,18 +12,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
 import scipy.stats
 from absl import app, flags
-from numpyro import handlers
-from numpyro.infer import Predictive
 from sklearn.preprocessing import SplineTransformer
 
 import tttscl_jax
 from benchmarks.common import markdown, remembered
+from benchmarks.effect_peers import by_double_ml, by_dowhy
 from tttscl_jax.graphs import adjustment_set, ancestry, equivalence_class
 from tttscl_jax.runtime import hardware
 
@@ -34,6 +32,7 @@ QUESTIONS = flags.DEFINE_integer("questions", 12, "For each table.", lower_bound
 VARIABLES = flags.DEFINE_integer("variables", 10, "Of each table.", lower_bound=4)
 CHAMBER = flags.DEFINE_string("chamber", None, "A folder with the light tunnel's data.csv and regimes.csv.")
 LINGAM = flags.DEFINE_bool("lingam", False, "Also run DirectLiNGAM's bootstrap, from the lingam extra.")
+PEERS = flags.DEFINE_bool("peers", False, "Also run DoWhy and DoubleML, told the graph, where it can be known.")
 
 _ROWS, _TRUTH_ROWS, _CHAMBER_ROWS = 500, 100_000, 2000
 _Z = scipy.stats.norm.ppf(0.95)
@@ -127,16 +126,6 @@ def _told_the_graph(system: System, cause: int, effect: int, values: np.ndarray,
     return (weights @ y + _Z * error * np.array([0, -1, 1])).tolist()
 
 
-def _best_graph(result: tttscl_jax.Result, cause: int, effect: int, values: np.ndarray) -> list[float]:
-    """The DAG's fitted model, which has no interval."""
-    if not nx.has_path(result.dag, cause, effect):
-        return [0.0, np.nan, np.nan]
-    model = handlers.do(result.model, {str(cause): values[:, None]})
-    drawn = Predictive(model, num_samples=4000, parallel=True)(jax.random.key(0))[str(effect)]
-    low, high = np.asarray(drawn).mean(0).ravel()
-    return [float(high - low), np.nan, np.nan]
-
-
 def _lingam(table: pd.DataFrame) -> np.ndarray:
     """`[resamples, cause, effect]`: the total effects of a unit, each under that resample's graph."""
     from lingam import DirectLiNGAM
@@ -148,7 +137,7 @@ def _lingam(table: pd.DataFrame) -> np.ndarray:
 def _discovered(table: pd.DataFrame, folder: Path) -> tttscl_jax.Result:
     if not (folder / "run.json").exists():
         tttscl_jax.discover(table).save(folder)
-    return tttscl_jax.Result.load(folder)
+    return tttscl_jax.Result.load(folder, data=table)
 
 
 def _measure(name: str, seed: int) -> list[dict]:
@@ -164,11 +153,14 @@ def _measure(name: str, seed: int) -> list[dict]:
         seconds = time.perf_counter() - start if k else np.nan
         answers = {
             "Ours": [found.mean, *found.interval(0.9)],
-            "Our DAG alone": _best_graph(result, cause, effect, values),
             "A regression that is told the graph": _told_the_graph(
                 system, cause, effect, values, is_linear=family.curves == _LINE
             ),
         }
+        if PEERS.value and family.is_identifiable and not family.reaches:
+            told = system.table, nx.DiGraph(system.dag), cause, effect, values
+            answers["DoWhy, told the graph"] = by_dowhy(*told)
+            answers["DoubleML, told the graph"] = by_double_ml(*told, is_linear=family.curves == _LINE)
         if resampled is not None:
             draws = resampled[:, *system.table.columns.get_indexer([cause, effect])] * np.ptp(values)
             answers["DirectLiNGAM's bootstrap"] = [draws.mean(), *np.quantile(draws, [0.05, 0.95], method="weibull")]

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 # The tests' time goes to compiling, which these flags halve. The example's test runs without them.
-_QUICKLY = "--xla_backend_optimization_level=1" + " --xla_cpu_use_fusion_emitters=false" * (
-    jax.__version_info__ < (0, 11)
-)
+_QUICKLY = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
+_QUICKLY += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 os.environ["XLA_FLAGS"] = _QUICKLY
 
 # Virtual devices let the tests shard. They also hide two-core deadlocks, so the commands are tested

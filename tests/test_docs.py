@@ -37,9 +37,21 @@ def test_a_page_goes_from_a_file_to_its_answer(page, tmp_path, monkeypatch, one_
     exec(code(page), {})
 
 
+def shows_its_output(page, printed):
+    """The last digits differ between releases of JAX."""
+    shown = "".join(re.findall(r"```text\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
+    return re.sub(r"\d[\d.,]*", "0", shown).split() == re.sub(r"\d[\d.,]*", "0", printed).split()
+
+
+def test_the_studies_run(tmp_path, monkeypatch, one_device, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(code("studies.md"), {})
+    assert shows_its_output("studies.md", capsys.readouterr().out)
+
+
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    finish(python("-c", code("tutorial.md")))
+    assert shows_its_output("tutorial.md", finish(python("-c", code("tutorial.md")))[0])
     assert "recovery" in (tmp_path / "results/report.html").read_text()
 
 

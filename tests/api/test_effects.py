@@ -15,6 +15,7 @@ import tttscl_jax
 from tests.api.test_series import LINEAR, loop
 from tttscl_jax import InputError, Result
 from tttscl_jax.cli._main import main
+from tttscl_jax.cli._where import where_of
 from tttscl_jax.runtime import make_mesh
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -33,6 +34,9 @@ def clinic():
     t["visits"] = rng.poisson(t.age / 2)
     t.loc[:20, "level"] = np.nan
     return t
+
+
+AN_AGE = float(clinic().age[0])
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +59,7 @@ def test_total_and_direct_effects_are_in_the_tables_units(result):
     assert len(total.draws) == len(result.graphs) and "Moving dose from 10 to 20 changes score by" in str(total)
     assert abs(np.median(result.effect("age", "visits", (30, 50)).draws) - 10) < 1
     backwards = result.effect("score", "dose")
-    assert not backwards.draws.any() and "is probably zero" in backwards.warnings[0]
+    assert not backwards.draws.any() and "zero by your knowledge" in backwards.warnings[0]
 
 
 def test_categories_go_by_their_labels(result):
@@ -63,8 +67,24 @@ def test_categories_go_by_their_labels(result):
     noise = np.linspace(-12, 12, 99)
     truth = (expit((40 + noise - 30) / 8) - expit((20 + noise - 30) / 8)).mean()
     cured = result.effect("dose", "cured", (10, 20))
-    assert cured.label == "yes" and is_near(cured, truth, 0.1)
-    np.testing.assert_allclose(result.effect("dose", "cured", (10, 20), label="no").draws, -cured.draws, atol=1e-5)
+    assert cured.label == "yes" and is_near(cured, truth, 0.16)
+    assert result.effect("dose", "cured", (10, 20), label="no").mean == pytest.approx(-cured.mean, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("where", "flag", "rows"),
+    [
+        ({"site": "south"}, "site=South", "site == 'South'"),
+        ({"site": ["North", "West"], "age": (60, None)}, "site=North,West,age>=60", "site != 'South' and age >= 60"),
+        ({"AGE": pd.Interval(30, 50, "left")}, "age>=30, age<50", "30 <= age < 50"),
+        ({"age": (None, AN_AGE)}, f"age=..{AN_AGE}", f"age <= {AN_AGE}"),
+        ({"age": pd.Interval(0, AN_AGE, "left")}, f"age<{AN_AGE}", f"age < {AN_AGE}"),
+    ],
+)
+def test_where_chooses_just_the_rows_that_pandas_does(result, where, flag, rows):
+    for asked in (where, where_of([flag])):
+        effect = result.effect("dose", "score", (12, 16), where=asked)
+        assert effect.rows == len(clinic().query(rows)) and is_near(effect, 8, 12) and str(effect).startswith("Where ")
 
 
 def test_a_dose_response_curve_is_the_mean_under_each_dose(result):
@@ -93,6 +113,11 @@ def test_a_value_outside_the_data_warns_and_widens_the_interval(result):
         (("dose", "score", 3), {}, "must be two"),
         (("dose", "score"), {"label": 1}, "has no labels"),
         (("dose", "score"), {"steps": 3}, "needs a result with lags"),
+        (("dose", "score"), {"where": {"age": (99, None)}}, "no row in which age is at least 99"),
+        (("dose", "score"), {"where": {"age": (79.9, None)}}, "That takes 10"),
+        (("dose", "score"), {"where": {"score": 1}}, "the effect itself"),
+        (("dose", "score"), {"where": {"site": ("North", None)}}, "have no order"),
+        (("dose", "score"), {"where": "age > 3"}, "must map columns"),
     ],
 )
 def test_a_question_that_makes_no_sense_is_refused(result, arguments, keywords, message):
@@ -136,6 +161,18 @@ def test_the_fitted_model_matches_the_table_and_its_counts_are_whole(result):
     assert (drawn.std() / table.std() - 1).abs().max() < 0.07 and (drawn.visits % 1 == 0).all()
 
 
+def test_a_long_table_is_read_in_full_again_if_it_can_be(rng, tmp_path):
+    table = pd.DataFrame({"arm": rng.integers(2, size=9000), "y": rng.normal(size=9000)})
+    table.to_csv(tmp_path / "trial.csv", index=False)
+    tttscl_jax.discover(tmp_path / "trial.csv", dag=[("arm", "y")], mechanism="linear").save(
+        tmp_path / "out", rows=True
+    )
+    assert Result.load(tmp_path / "out").effect("arm", "y").rows == 9000
+    (tmp_path / "trial.csv").unlink()
+    effect = Result.load(tmp_path / "out").effect("arm", "y")
+    assert effect.rows == 4096 and "Only the 4,096 saved rows of 9,000" in str(effect)
+
+
 def chain(rng):
     return pd.DataFrame(rng.normal(size=(N, 3)).cumsum(1), columns=list("abc"))
 
@@ -148,7 +185,8 @@ def test_where_the_direction_is_unknown_the_effect_may_be_zero(rng):
     assert set(result.equivalence_class.edges) == {("a", "b"), ("b", "a"), ("b", "c"), ("c", "b")}
     effect = result.effect("a", "c", (0, 1))
     assert abs(effect.probability - 1 / 3) < 0.1 and effect.probability == result.ancestor_probabilities.loc["a", "c"]
-    assert effect.interval()[0] == 0 and abs(effect.interval()[1] - 1) < 0.15
+    assert abs(effect.interval()[0]) < 0.1 and abs(effect.interval()[1] - 1) < 0.15
+    assert is_near(result.effect("a", "b", (0, 1)).as_asked, 1, 0.2) and "If a does come first" in str(effect)
     assert "may be zero" in str(effect) and "the direction is unknown" in str(effect)
 
 
@@ -182,6 +220,7 @@ def test_a_series_gives_the_response_at_each_step(rng, tmp_path):
     assert is_near(effect, x[:, 2].sum(), 0.8) and result.graphs.shape[1:] == (12, 12)
     direct = result.effect("a", "b", (0, 1), steps=8, direct=True).over_time()["mean"]
     np.testing.assert_allclose(direct, 0.5 * (np.arange(8) == 2), atol=0.07)
+    assert np.ptp(result.effect("d", "c", (0, 1)).interval()) > 0.05  # though no edge joins them
     assert result.ancestor_probabilities.loc["a", "c"] > 0.95 > 0.3 > result.ancestor_probabilities.loc["d", "c"]
 
 

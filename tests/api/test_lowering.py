@@ -10,12 +10,11 @@ from jax._src.cudnn import fused_attention_stablehlo
 
 import tttscl_jax
 from tttscl_jax.api._planning import plan_run
-from tttscl_jax.effects import Effects, sample_of
-from tttscl_jax.graphs import Draws
+from tttscl_jax.effects import Effects, Question, sample_of
+from tttscl_jax.graphs import Constraints, Draws, ForbiddenPaths, Limits
 from tttscl_jax.learner import _plan
 from tttscl_jax.runtime import Job, _executables
 from tttscl_jax.runtime._rehearsal import rehearse
-from tttscl_jax.scoring import RegressionScore
 from tttscl_jax.settings import PRESETS
 from tttscl_jax.tables import Data
 
@@ -86,12 +85,16 @@ def test_cudnn_attention_lowers_without_padding(rows, variables, programs, monke
     assert dict(programs)["learn"].count("__cudnn$fmhaSoftmaxBackward") == 1
 
 
-def test_effects_lower(programs, rng):
+@pytest.mark.parametrize("is_blocked", [False, True])
+def test_effects_lower(is_blocked, programs, rng):
     data = Data.continuous(rng.uniform(size=(251, 3)).cumsum(1).astype(np.float32))
     draws = Draws.of(np.tile(np.eye(3, k=1, dtype=bool), (20, 1, 1)), 3)
+    draws.pairs[:, [0, 2], [2, 0]] = is_blocked
+    limits = Limits(Constraints.none(3), 2, ForbiddenPaths((), np.arange(3)))
 
     def ask():
-        Effects(sample_of(data, 1.0), draws, RegressionScore(), 0).means(0, 2, np.arange(2.0), None, 1, is_direct=False)
+        Effects(sample_of(data, 1.0), draws, limits, np.full(3, -1), 0).answer(Question(0, 2, 0.0, np.ones(1), {}))
 
     rehearse(ask, True)
-    assert "what_if" in dict(programs) and not any("callback" in text for _, text in programs)
+    assert "_map_items" in dict(programs) and ("_sums" in dict(programs)) != is_blocked
+    assert not any("callback" in text for _, text in programs)

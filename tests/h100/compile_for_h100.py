@@ -16,12 +16,11 @@ from jax.experimental import topologies
 
 from tttscl_jax.api._memory import memory_needs
 from tttscl_jax.api._planning import plan_run
-from tttscl_jax.effects import Effects, _effects, sample_of
-from tttscl_jax.graphs import Draws
+from tttscl_jax.effects import Effects, Question, _effects, sample_of
+from tttscl_jax.graphs import Constraints, Draws, ForbiddenPaths, Limits
 from tttscl_jax.learner import _plan
 from tttscl_jax.runtime import Job, _executables, _mesh, make_mesh
 from tttscl_jax.runtime._rehearsal import rehearse
-from tttscl_jax.scoring import RegressionScore
 from tttscl_jax.settings import PRESETS
 
 MEMORY = 84_942_979_072
@@ -85,8 +84,10 @@ def planned(preset, variables, has_everything):
 def ask_for_an_effect(run):
     edges = np.zeros((200, *[len(run.data.names)] * 2), bool)
     edges[:, [3, 4], [4, 5]] = True
-    effects = Effects(sample_of(run.data, 1.0), Draws.of(edges, run.data.own), RegressionScore(), 0)
-    effects.means(3, 5, np.array([0.0, 1.0]), None, 4, is_direct=False)
+    data = run.data
+    limits = Limits(Constraints.none(len(data.names)), 8, ForbiddenPaths((), data.variables))
+    effects = Effects(sample_of(data, 1.0), Draws.of(edges, data.own), limits, np.full(data.own, -1), 0)
+    effects.answer(Question(3, 5, 0.0, np.ones(1), {}, horizon=4 if run.settings.lags else 1))
 
 
 def peak_bytes(compiled):
@@ -109,11 +110,11 @@ def test_every_program_fits_as_the_guard_says_and_chains_have_known_lengths(
     later = types.SimpleNamespace(submit=lambda compile: None)
     rehearse(lambda: run.outcome(Job(mesh).quiet()), later)
     of_discovery = list(programs.values())
-    if has_everything:
-        rehearse(lambda: ask_for_an_effect(run), later)
+    rehearse(lambda: ask_for_an_effect(run), later)
 
     names = {name.split()[0] for name in programs}
-    assert {"advance_chains", "_map_items", "learn"} <= names and ("what_if" in names) == has_everything
+    assert {"advance_chains", "_map_items", "learn"} <= names and "_map_items _fit" in programs
+    assert ("_sums" in names) != has_everything  # a series' effects are propagated, and a plain table's adjusted for
     for name, executable in programs.items():
         start = time.perf_counter()
         compiled = executable.compiled()

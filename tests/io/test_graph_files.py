@@ -9,11 +9,12 @@ import pytest
 from causallearn.utils.TXT2GeneralGraph import txt2generalgraph
 
 from tttscl_jax import InputError
-from tttscl_jax.io import dot_text, graphml_text, tetrad_text, with_record
+from tttscl_jax.io import Names, dot_text, graphml_text, read_edges, tetrad_text, with_record
 from tttscl_jax.io._folders import check_writable, write_files
-from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_edges, read_matrix
+from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_matrix
 from tttscl_jax.result import _handovers
 from tttscl_jax.result._labelled import labelled_dag
+from tttscl_jax.tables import dag_of
 
 NAMES = ['a "b"', "c -> d; e", "<b>&", "größe 温度", "back\\", "node", "50%"]
 CHAIN = np.eye(len(NAMES), k=1, dtype=bool)
@@ -87,7 +88,58 @@ def test_edge_lists_as_people_save_them(file):
         read_edges(file("cause,effect\nrian,mud\n"), ["rain", "mud"])
     assert read_edges(file("cause,effect,note\na,b,\nb,a,\n"), ["a", "b"]).sum() == 2
     with pytest.raises(InputError, match="cause and effect"):
-        read_edges(file("rain,mud\n"), ["rain", "mud"])
+        read_edges(file("rain,mud,wet\n"), ["rain", "mud"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "From\tTo\nAGE\tblood pressure\n\nblood pressure\tstroke\n",
+        "age;blood pressure\nblood pressure;stroke\n",
+        "My model\n# a -> b\nage -> blood pressure\nstroke <- blood pressure\n",
+        "age --> blood pressure → stroke",
+        '// mine\nstrict digraph G {\n rankdir=LR; n1 [label="blood pressure"];\n age -> n1 -> stroke }',
+        'g <- dagitty(\'dag {\nbb="0,0,1,1"\nage [exposure,pos="1,2"]\nstroke <- "blood pressure" <- {age}\n}\')',
+        "dag { age -> blood%20pressure; U [latent]; blood%20pressure -> U -> stroke }",
+        "Graph Nodes:\nage;blood%20pressure;stroke\n\nGraph Edges:\n"
+        "1. age --> blood%20pressure\n2. stroke <-- blood%20pressure\n",
+    ],
+)
+def test_a_dag_is_read_as_people_write_it(text, file):
+    names = Names(["age", "blood pressure", "stroke"])
+    for given in (file(text), text):
+        dag = dag_of(given, names)
+        assert (dag.edges == CHAIN[:3, :3]).all() and not dag.reach.size
+
+
+def test_our_own_files_give_the_dag_back_with_its_hidden_cause():
+    hidden = {"added_columns": [{"name": "h", "role": "hidden", "acts_on": [NAMES[0], NAMES[5]]}]}
+    whole = _handovers.with_added_columns(DAG, hidden)
+    for given in (whole, dot_text(whole), _handovers.dagitty(whole), tetrad_text(DAG, [(NAMES[0], NAMES[5])])):
+        dag = dag_of(given, Names(NAMES))
+        assert (dag.edges == CHAIN).all() and np.argwhere(dag.reach).tolist() == [[0, 0], [0, 5]]
+
+
+def test_a_column_that_is_left_out_is_latent():
+    dag = dag_of([("a", "m"), ("m", "b"), ("m", "c")], Names("abc", absent="m"))
+    assert np.argwhere(dag.edges).tolist() == [[0, 1], [0, 2]] and dag.reach.tolist() == [[False, True, True]]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("a -> b -> c -> a", "has the cycle a -> b -> c -> a"),
+        ("dag { a -> b; b -- c }", "b -- c is not a directed edge"),
+        ("graph {\n a -- b }", "not a directed edge"),
+        ("dag { a -> b", "brace is not closed"),
+        ("digraph { a -> -> b }", "not valid DOT"),
+        ("a -> bb", "The nearest is 'b'"),
+        (["ab"], "as a cause and an effect"),
+    ],
+)
+def test_a_dag_that_is_none_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        dag_of(given, Names("abc"))
 
 
 def test_a_failed_write_changes_nothing(tmp_path):

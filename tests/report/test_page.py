@@ -1,9 +1,11 @@
 """The report in a real browser."""
 
+import io
 import shutil
 from xml.etree import ElementTree
 
 import numpy as np
+import pypdf
 import pytest
 from matplotlib import pyplot
 from playwright.sync_api import sync_playwright
@@ -44,7 +46,7 @@ def random_diagram(d, has_tiers=False):
     return Diagram(names, links, [3 * k // d if has_tiers else -1 for k in range(d)], [[0, 2]])
 
 
-def report(diagram):
+def report(diagram, **changes):
     d = len(diagram.names)
     hidden = np.zeros((d, d))
     hidden[1, 3], hidden[0, 4] = 0.8, 0.3
@@ -62,7 +64,9 @@ def report(diagram):
         "search": search | {"acceptance": {"moves": [0.1]}},
     }
     shapes = marginals(*np.random.default_rng(0).normal(size=(2, 99, d)), np.ones((2, d)), [None] * d)
-    return page(run, diagram, Drawing(diagram), hidden, shapes, [{"step": t, "loss": 1 / t} for t in (1, 2, 3)])
+    return page(
+        run | changes, diagram, Drawing(diagram), hidden, shapes, [{"step": t, "loss": 1 / t} for t in (1, 2, 3)]
+    )
 
 
 @pytest.fixture
@@ -73,8 +77,8 @@ def show(tmp_path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
 
-        def show(diagram, **options):
-            (tmp_path / "report.html").write_text(report(diagram), "utf-8")
+        def show(diagram, run=None, **options):
+            (tmp_path / "report.html").write_text(report(diagram, **run or {}), "utf-8")
             tab = browser.new_page(offline=True, **options)
             for event in ("pageerror", "console", "dialog"):
                 tab.on(event, lambda what: trouble.append(str(what)))
@@ -99,8 +103,8 @@ def test_the_page_draws_filters_and_sorts_and_names_stay_text(show):
     assert tab.locator("img").count() == 0 and texts(tab, "#warnings li") == ["<b>w</b>"]
     assert tab.title().endswith("<i>farm</i>.csv") and texts(tab, "h2")[:3] == ["Checks", "Findings", "Graph"]
     assert texts(tab, "#checks li") == ["The model fits: failed. Poorly.", "No wild values: passed."]
-    assert column(5) == ["0.95", "0.85", "0.60"] and column(8) == ["given", "uncertain", "uncertain"]
-    assert column(3) == ["positive", "negative", ""] and "1 positive, 1 negative" in texts(tab, "#findings")[0]
+    assert column(3) == ["0.95", "0.85", "0.60"] and column(8) == ["given", "uncertain", "uncertain"]
+    assert column(4) == ["positive", "negative", ""] and "1 positive, 1 negative" in texts(tab, "#findings")[0]
     assert tab.locator("#graph .link:not(.cut)").count() == 3
     assert tab.locator("#graph .link[data-cause='2'] path").count() == 1  # no head, so no cycle
     tab.get_by_role("slider", name="Link probability over").fill("0.1")
@@ -116,9 +120,10 @@ def test_the_page_draws_filters_and_sorts_and_names_stay_text(show):
 def test_choosing_a_variable_shows_its_causes_and_effects_and_the_picture_saves(show):
     tab = show(SMALL)
     tab.locator("#graph [data-node='2']").click()
-    causes, effects = texts(tab, "#focus p")
+    causes, effects, possible = texts(tab, "#focus p")
     assert causes.endswith(f"{NAMES[1]} (negative, 0.45, direction uncertain). Through those: rain.")
-    assert effects.endswith("none in the DAG.") and texts(tab, "#graph .node.aside title") == NAMES[3:]
+    assert effects.endswith("none over 0.50.") and possible.endswith("rain (0.60).")
+    assert texts(tab, "#graph .node.aside title") == NAMES[3:]
     tab.get_by_label("Variable").select_option("")
     assert tab.locator("#graph .aside").count() == 0
     with tab.expect_download() as download:
@@ -126,6 +131,93 @@ def test_choosing_a_variable_shows_its_causes_and_effects_and_the_picture_saves(
     saved = ElementTree.parse(download.value.path()).getroot()
     assert {"rain", "More gives less", "Direction given, not found"} <= set(saved.itertext())
     assert len([group for group in saved if "link" in group.get("class", "")]) == 3
+
+
+def test_the_box_follows_the_slider_and_names_hidden_causes(show):
+    tab = show(SMALL)
+    tab.get_by_label("Variable").select_option("1")
+    assert NAMES[2] in texts(tab, "#focus p")[1] and texts(tab, "#focus p")[2].endswith(f"with: {NAMES[3]} (0.80).")
+    tab.get_by_role("slider").fill("0.9")
+    assert len(texts(tab, "#focus p")) == 2 and texts(tab, "#focus p")[1].endswith("none over 0.90.")
+
+
+def test_the_link_always_holds_the_picture_with_its_threshold_and_its_choice(show):
+    tab = show(SMALL)
+    assert tab.locator("#save").get_attribute("href").startswith("blob:")  # so a middle click gets no web page
+    tab.get_by_label("Variable").select_option("0")
+    tab.get_by_role("slider").fill("0.7")
+    with tab.expect_download() as download:
+        tab.locator("#save").click()
+    assert "Links over 0.70; chosen: rain" in ElementTree.parse(download.value.path()).getroot().itertext()
+    assert "other links over 0.50" in svg(Drawing(SMALL).picture())
+
+
+def test_in_a_series_a_variables_lags_have_its_effects(show):
+    links = [Link(3, 1, 0.95, 0, True, True, "positive", 0.5), Link(4, 2, 0.15, 0, False, True)]
+    series = Diagram(["a", "b", "c", "a[t-1]", "b[t-1]"], links, [1, 1, 1, 0, 0], [], (0, 1))
+    tab = show(series, {"columns": ["a", "b", "c"], "settings": {"lags": 1}})
+    tab.get_by_label("Variable").select_option("0")
+    assert texts(tab, "#focus p")[1] == "Effects of a: b (from a[t-1], positive, 0.95)."
+    assert not tab.locator("#graph [data-node='4']").is_visible() and not tab.locator("#tiers").is_visible()
+    tab.get_by_role("slider").fill("0.1")
+    assert tab.locator("#graph [data-node='4']").is_visible() and tab.locator("#graph .link:not(.cut)").count() == 2
+
+
+def test_doubt_is_said_and_a_coin_flip_is_not_among_the_strongest(show):
+    links = [LINKS[0], LINKS[1]._replace(strength=0.9)]
+    tab = show(SMALL._replace(links=links), {"doubt": {"density": 1.0, "fit": 0.0, "overall": 1.0}})
+    assert texts(tab, "#checks .failed")[0].startswith("Doubt that the model holds: 1.00, for a very dense graph.")
+    assert texts(tab, "#findings li")[0].endswith(f"over 0.80: rain → {NAMES[1]} (positive).")
+
+
+def test_a_factor_is_named_once_and_so_are_the_tiers(show):
+    tab = show(SMALL._replace(hidden=[[0, 1, 3, 4]], tiers=[0, 1, 1, -1, 1]))
+    assert texts(tab, "#findings li")[1] == "Hidden causes: one behind 4 variables." and not texts(tab, "#shared td")
+    assert NAMES[4] in texts(tab, "#shared li")[0] and f"(1) rain; (2) {NAMES[1]}," in tab.inner_text("#tiers")
+
+
+def test_the_verdict_on_a_users_dag_comes_before_the_graph(show):
+    verdict = {"passed": False, "message": "No.", "missing": [NAMES[:2]], "unneeded": [NAMES[3:]], "tested": 7}
+    tab = show(SMALL, {"checks": {"dag": verdict}, "search": None})
+    assert texts(tab, "h2")[:2] == ["Checks", "Your DAG"] and "Convergence" not in texts(tab, "h2")
+    contradicted, missing, unneeded = texts(tab, "#own li")
+    assert contradicted.startswith("The data contradict it. It says that 7 pairs")
+    assert NAMES[1] in missing and f"{NAMES[3]} → {NAMES[4]}" in unneeded and tab.locator("img").count() == 0
+
+
+@pytest.mark.parametrize("d", [46, 150])
+def test_the_answer_stays_in_view_on_a_large_graph(show, d):
+    tab = show(random_diagram(d), viewport={"width": 1000, "height": 600})
+    is_in_view = "e => e.getBoundingClientRect().top >= 0 && e.getBoundingClientRect().bottom <= innerHeight + 1"
+    nodes = tab.locator("#graph [data-node]").evaluate_all(
+        "all => all.sort((a, b) => a.getBBox().y - b.getBBox().y).map((node) => node.dataset.node)"
+    )
+    for node in (nodes[-1], nodes[0]):
+        tab.get_by_label("Variable").select_option(node)
+        assert tab.locator("#focus").evaluate(is_in_view) and tab.locator("#graph .chosen").evaluate(is_in_view)
+    assert tab.locator("#variable option").count() == d + 1 == tab.locator("figcaption").count() + 1
+
+
+def test_an_empty_graph_says_so(show):
+    tab = show(SMALL._replace(links=[], hidden=[]))
+    tab.get_by_label("Variable").select_option("0")
+    assert texts(tab, "#findings li")[0] == "0 edges. " and tab.locator("#graph [data-node]").count() == 5
+    assert tab.inner_text("#shown").startswith("0 links") and texts(tab, "#focus p")[0].endswith("none over 0.50.")
+
+
+def test_long_and_non_latin_names_fit_and_leave_the_probability_on_a_phone(show):
+    names = [
+        "systolic_blood_pressure_at_the_second_follow_up_visit_mmHg",
+        "収縮期血圧の二回目の測定値の平均値",
+        "ضغط الدم",
+        "Давление" * 6,
+        "🌧",
+    ]
+    tab = show(SMALL._replace(names=names), viewport={"width": 390, "height": 800})
+    assert tab.evaluate(FAULTS) == [] and tab.evaluate("document.documentElement.scrollWidth") <= 390
+    assert tab.locator("#edges td:nth-child(3)").first.evaluate("cell => cell.getBoundingClientRect().right") <= 390
+    left = "(label) => label.getBoundingClientRect().x - label.ownerSVGElement.getBoundingClientRect().x"
+    assert min(tab.locator("#heat text").evaluate_all(f"labels => labels.map({left})")) >= 0
 
 
 @pytest.mark.parametrize("has_tiers", [False, True])
@@ -165,6 +257,9 @@ def test_print_cuts_nothing_off(show):
     assert tab.locator(".wide").evaluate_all(cut) > 0
     tab.emulate_media(media="print")
     assert tab.locator(".wide").evaluate_all(cut) == 0 and tab.locator("#edges tbody tr").count() > 100
+    pages = [page.extract_text() for page in pypdf.PdfReader(io.BytesIO(tab.pdf())).pages]
+    with_rows = [text for text in pages if "0.95 positive" in text]
+    assert len(with_rows) > 1 and all("Reverse" in text for text in with_rows)
 
 
 def test_tiers_are_kept_apart_even_without_an_edge():
@@ -189,7 +284,7 @@ def test_a_large_graph_says_what_it_leaves_out():
     parts = Drawing(diagram).picture(1).parts
     drawn = sum("link" in part.attributes["class"] for part in parts)
     assert (
-        parts[-1].shapes[-1].text == f"{sum(link.in_dag for link in diagram.links) - drawn} weaker edges are not drawn"
+        parts[-1].shapes[-1].text == f"{sum(link.in_dag for link in diagram.links) - drawn} weaker links are not drawn"
     )
 
 

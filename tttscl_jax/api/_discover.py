@@ -38,6 +38,7 @@ def discover(
     knowledge: str | os.PathLike | None = None,
     interventions: Any = None,
     edge_prior: Any = None,
+    dag: Any = None,
     score: Score | None = None,
     module: Any = None,
     keep_training_set: bool = False,
@@ -76,6 +77,8 @@ def discover(
         table by its index.
       edge_prior: each edge's probability before the data: a matrix with a row per cause, its file, or a mapping from
         `(cause, effect)`. A half is no view, 0 forbids the edge and 1 requires it.
+      dag: your own graph, to test against the data and to answer effects under, with no search: a list of
+        `(cause, effect)` pairs, a `networkx.DiGraph`, or a file or text of edges, DOT, dagitty's or Tetrad's.
       score: a `scoring.Score` for the search and for synthesis, in place of ours.
       module: a Flax module to train, in place of our AVICI. It is called as `module(inputs, key)`.
       keep_training_set: whether the result holds the K graphs and a synthetic data set from each.
@@ -114,6 +117,7 @@ def discover(
         knowledge=knowledge,
         interventions=interventions,
         edge_prior=edge_prior,
+        dag=dag,
         keep_training_set=keep_training_set,
         checkpoint_dir=checkpoint_dir,
         progress=progress,

@@ -126,7 +126,7 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "seconds": {stage: dataclasses.asdict(seconds) for stage, seconds in job.seconds.items()},
         "device_calls": job.device_calls,
         "resumed_from": job.resumed_from,
-        "search": outcome.lead.search.samples.diagnostics,
+        "search": outcome.lead.search.samples.diagnostics or None,
         "network": outcome.opinion and outcome.opinion.network.description,
         "training_set": outcome.training_set is not None,
     }

@@ -17,14 +17,29 @@ from tttscl_jax.models import Captured
 from tttscl_jax.runtime import InputError, Opaque, local_path
 from tttscl_jax.scoring import CAPABILITIES, USUAL_SLOTS, RegressionScore, Score, capabilities_of
 from tttscl_jax.search import MOST_MIXED, SEED_GRAPHS
-from tttscl_jax.settings import BUILT_IN, GIVEN, OTHER_SCORE, TOO_WIDE, Parts, lacking, resolve_start
+from tttscl_jax.settings import (
+    BUILT_IN,
+    GIVEN,
+    MOST_PARENTS,
+    MOST_SEARCHED_PARENTS,
+    NOT_WITH_A_DAG,
+    OTHER_SCORE,
+    OWN_DAG,
+    TOO_WIDE,
+    Parts,
+    Settings,
+    lacking,
+    resolve_start,
+)
 from tttscl_jax.tables import (
     COLUMN_CHOICES,
     Data,
     Experiments,
+    GivenDag,
     Knowledge,
     Table,
     as_table,
+    dag_of,
     data_of,
     edge_prior_of,
     experiments_of,
@@ -65,6 +80,7 @@ def plan_run(
     knowledge: Any = None,
     interventions: Any = None,
     edge_prior: Any = None,
+    dag: Any = None,
     score: Opaque | None = None,
     module: Any = None,
     keep_training_set: bool = False,
@@ -74,6 +90,8 @@ def plan_run(
 ) -> Run:
     """Checks the keywords of `discover`. It touches no device."""
     choices = {name: keywords.pop(name) for name in COLUMN_CHOICES if name in keywords}
+    if dag is not None:
+        _turn_off_search(keywords, edge_prior=edge_prior, score=score, module=module)
     if score is not None and "pruning" not in capabilities_of(score.value):  # it is asked about every parent set
         keywords.setdefault("max_parents", USUAL_SLOTS)
     seed_graph = _given_seed_graph(keywords)
@@ -99,11 +117,16 @@ def plan_run(
         known.add_file(local_path(knowledge))
     log_odds = None if edge_prior is None else _add_prior(known, edge_prior_of(edge_prior, table.lookup))
     start = None if seed_graph is None else seed_graph_of(seed_graph, table.lookup)
+    given = None if dag is None else dag_of(dag, table.lookup)
+    if given:
+        settings, obstacles = _add_dag(known, given, settings), obstacles | {OWN_DAG}
+    elif settings.max_parents > MOST_SEARCHED_PARENTS:
+        raise InputError(f"max_parents must be at most {MOST_SEARCHED_PARENTS}, unless you give your own dag.")
     constraints = known.constraints(settings.max_parents, may_cycle=settings.lags > 0)
     obstacles |= {TOO_WIDE} if len(table.names) > MOST_MIXED else set()
-    parts = Parts(constraints, log_odds, start, score, module, broad, tuple(known.forbidden_paths), obstacles)
+    parts = Parts(constraints, log_odds, start, score, module, broad, tuple(known.forbidden_paths), obstacles, given)
     experiments = None if interventions is None else experiments_of(interventions, table)
-    data = data_of(table, experiments, settings.lags, has_regimes=parts.supports("views"))
+    data = data_of(table, experiments, settings.lags, has_regimes=parts.supports("views") and not given)
     outliers = _check_far(table, experiments)
     cautions = [*losses, *table.warnings, *known.warnings(), *_cautions(table, data, outliers)]
     return Run(
@@ -140,6 +163,24 @@ def _given_seed_graph(keywords: dict[str, Any]) -> Any:
         raise InputError(f"seed_graph must be one of {', '.join(SEED_GRAPHS)}, or a graph or its file, not {graph!r}.")
     keywords["seed_graph"] = GIVEN
     return graph
+
+
+def _turn_off_search(keywords: dict[str, Any], **others: Any) -> None:
+    given = {name: value for name, value in (keywords | others).items() if value is not None}
+    if clashes := [name for name in NOT_WITH_A_DAG if name in given and not np.array_equal(given[name], 0)]:
+        raise InputError(f"A given dag is not searched for, so it cannot be used with {clashes[0]}. Leave out one.")
+    keywords |= {"network": False, "hidden_causes": False}
+
+
+def _add_dag(known: Knowledge, dag: GivenDag, settings: Settings) -> Settings:
+    """Its edges are required and all others forbidden, and checked like the rest. The settings make room for them."""
+    names = np.array(known.names.present, object)
+    known.add_edges(names[np.argwhere(dag.edges)], "your dag", is_required=True)
+    known.forbidden |= {(i, j): "your dag" for i, j in np.argwhere(~dag.edges).tolist()}
+    parents = dag.edges.sum(0) + dag.reach.sum(0)
+    if parents.max() > MOST_PARENTS:
+        raise InputError(f"dag: {names[parents.argmax()]!r} has {parents.max()} causes. The limit is {MOST_PARENTS}.")
+    return dataclasses.replace(settings, max_parents=max(settings.max_parents, int(parents.max())))
 
 
 def _add_prior(known: Knowledge, probabilities: np.ndarray) -> np.ndarray:

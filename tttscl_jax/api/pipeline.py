@@ -18,6 +18,8 @@ from tttscl_jax.posterior import (
     infer,
     obeying,
     stability_of,
+    taken_as_given,
+    verdict_on,
     views_of,
     warn_of_findings,
 )
@@ -43,8 +45,13 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
     with job.stage("checks"):
         check_cost(job, settings, data, parts)
         views, checks = views_of(job, host_rng(subkey(key, "rows")), data, parts)
+        if parts.dag:
+            checks["dag"] = verdict_on(job, subkey(key, "dag"), data, parts.dag, views[0].inflation)
 
-    inferences = infer(job, subkey(key, "search"), views, settings)
+    if parts.dag:
+        inferences = [taken_as_given(job, subkey(key, "search"), views[0], parts.dag, settings)]
+    else:
+        inferences = infer(job, subkey(key, "search"), views, settings)
     lead = inferences[0]
     with job.stage("posterior"):
         posterior = obeying(combined(inferences), lead.limits.paths)

@@ -25,6 +25,7 @@ _INPUTS = {
     "knowledge": "Tetrad's knowledge file: tiers, forbidden edges and required ones.",
     "interventions": "A table whose column `target` names what was set in each row of the data.",
     "edge_prior": "A labelled matrix of each edge's probability before the data. A half is no view.",
+    "dag": "Your own graph, to test and take as given: a list of edges, DOT, or dagitty's or Tetrad's text.",
 }
 _CHOICES = {
     "columns": "Use only these columns.",
@@ -101,7 +102,7 @@ def run(values: flags.FlagValues) -> None:
         checkpoint_dir=optional_path(values, "checkpoint_dir"),
         progress=values.progress,
         forbidden_paths=[[name.strip() for name in path.split("->")] for path in values.forbidden_paths],
-        **{name: inputs[name] for name in ("knowledge", "interventions", "edge_prior")},
+        **{name: inputs[name] for name in ("knowledge", "interventions", "edge_prior", "dag")},
         **settings,
     )
     read = [
@@ -204,7 +205,8 @@ def _what_was_read(run: dict) -> list[str]:
 def _what_was_found(result: Result, out: Path) -> list[str]:
     run, edges = result.run, sorted(result.dag.edges(data=True), key=lambda edge: -edge[2]["probability"])
     compiling, running = (sum(stage[part] for stage in run["seconds"].values()) for part in ("compile", "run"))
-    lines = [f"Found {len(edges)} edges."] + [
+    verdict = run["checks"].get("dag")
+    lines = [f"Took your DAG's {len(edges)} edges as given." if verdict else f"Found {len(edges)} edges."] + [
         f"  {edge['probability']:.2f}  {cause} -> {effect}  ({edge['sign']})" for cause, effect, edge in edges[:_SHOWN]
     ]
     if len(edges) > _SHOWN:
@@ -214,6 +216,10 @@ def _what_was_found(result: Result, out: Path) -> list[str]:
         for column in run["added_columns"]
         if column["role"] != "lag" and column["acts_on"]
     ]
+    if verdict:
+        lines.append(f"Tested {verdict['tested']} pairs that it says are independent.")
+        for key, link in (("missing", "--"), ("unneeded", "->")):
+            lines.append(f"  {key.capitalize()}: {', '.join(f'{a} {link} {b}' for a, b in verdict[key]) or 'none'}")
     failed = [name for name, check in run["checks"].items() if not check["passed"]]
     lines.append(f"Failed checks: {', '.join(failed)}. See the warnings." if failed else "All checks passed.")
     if "metrics" in run:

@@ -6,8 +6,12 @@ import logging
 from absl import flags
 
 from tttscl_jax.cli._flags import optional_path, required_path
+from tttscl_jax.cli._where import where_of
 from tttscl_jax.result import Result
 from tttscl_jax.runtime import InputError, logger
+
+_ASKED = ("cause", "effect", "values", "label", "is_direct")
+_FOUND = ("mean", "probability", "rows", "adjusted_for", "adjustment_set", "warnings")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -17,6 +21,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("effect", None, "The variable to follow.", flag_values=values)
     flags.DEFINE_list("values", None, "The cause before and after. By default, its quartiles.", flag_values=values)
     flags.DEFINE_string("label", None, "Of a categorical effect, whose probability to follow.", flag_values=values)
+    flags.DEFINE_multi_string("where", [], "The rows to ask about, as in arm=1,age>=60.", flag_values=values)
     flags.DEFINE_bool("direct", False, "Hold every other variable as it is.", flag_values=values)
     flags.DEFINE_bool("curve", False, "Give the effect's mean at each of any number of values.", flag_values=values)
     flags.DEFINE_integer("steps", None, "With lags, how many steps to follow the effect for.", flag_values=values)
@@ -38,33 +43,22 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _curve(result: Result, values: flags.FlagValues) -> None:
-    curve = result.dose_response(
-        values.cause, values.effect, values.values, label=values.label, level=values.level, lag=values.lag
-    )
+    keywords = {"label": values.label, "level": values.level, "lag": values.lag, "where": where_of(values.where)}
+    curve = result.dose_response(values.cause, values.effect, values.values, **keywords)
     rows = curve.rename_axis("value").reset_index()
     print(rows.to_json(orient="records") if values.json else curve.to_string(float_format="{:.4g}".format))
 
 
 def _effect(result: Result, values: flags.FlagValues) -> None:
     logger.setLevel(logging.ERROR)  # the answer holds its warnings
-    found = result.effect(
-        values.cause, values.effect, values.values, label=values.label, direct=values.direct, steps=values.steps
-    )
+    keywords = {"label": values.label, "direct": values.direct, "steps": values.steps, "where": where_of(values.where)}
+    found = result.effect(values.cause, values.effect, values.values, **keywords)
     over_time = found.over_time(values.level)
     if values.json:
-        fields = (
-            "cause",
-            "effect",
-            "values",
-            "label",
-            "is_direct",
-            "mean",
-            "probability",
-            "adjustment_set",
-            "warnings",
-        )
-        record = {name: getattr(found, name) for name in fields}
-        record |= {"level": values.level, "interval": found.interval(values.level)}
+        record = {name: getattr(found, name) for name in _ASKED + _FOUND}
+        record |= {"where": values.where, "level": values.level, "interval": found.interval(values.level)}
+        asked = found.as_asked
+        record["as_asked"] = asked and {"mean": asked.mean, "interval": asked.interval(values.level)}
         print(json.dumps(record | {"over_time": over_time.to_dict("records")}))
     else:
         print(found.describe(values.level))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tttscl_jax.posterior import Posterior, built_in_score, with_causes, with_hidden
 from tttscl_jax.runtime import Job, host_rng, take
-from tttscl_jax.scoring import SIM, Influence, RegressionScorer, influence_of, source_of
+from tttscl_jax.scoring import MOST_ROWS, SIM, Influence, RegressionScorer, influence_of, sample_rows, source_of
 from tttscl_jax.settings import Settings
 from tttscl_jax.tables import Data
 
@@ -24,6 +24,7 @@ class CausalModel(NamedTuple):
 def fit_model(
     job: Job, key: np.ndarray, data: Data, dag: np.ndarray, posterior: Posterior, settings: Settings
 ) -> CausalModel:
+    data = data.rows(sample_rows(len(data.x), MOST_ROWS))
     reach = np.r_[posterior.likely_factors(), posterior.likely_groups()]
     if len(reach):
         data = with_hidden(job, key, data.rows(host_rng(key).permutation(len(data.x))), dag, reach, settings)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import ArrayLike, Bool, Int
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 
@@ -12,10 +12,10 @@ from tttscl_jax.graphs._sparse import as_matrices
 _CELLS_AT_ONCE = 1 << 25
 
 
-def reached(graphs: Bool[np.ndarray, "*batch d d"], start: int) -> Bool[np.ndarray, "*batch d"]:
-    """A node and its descendants. In the transposed graphs, they are its ancestors."""
+def reached(graphs: Bool[np.ndarray, "*batch d d"], start: ArrayLike) -> Bool[np.ndarray, "*batch d"]:
+    """A node, or those of a mask, and their descendants. In the transposed graphs, they are the ancestors."""
     seen = np.zeros(graphs.shape[:-1], bool)
-    seen[..., start] = True
+    seen |= start if np.ndim(start) else np.arange(graphs.shape[-1]) == start
     front = seen
     while front.any():
         rows = np.flatnonzero(front.reshape(-1, graphs.shape[-1]).any(0))

@@ -23,7 +23,8 @@ from tttscl_jax.io._delimited import (
 )
 from tttscl_jax.io._files import frame_of, read_binary, read_table
 from tttscl_jax.io._folders import array_file, check_writable, require_kind, write_files
-from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_edges, read_matrix
+from tttscl_jax.io._graph_files import edges_csv, matrix_csv, read_matrix
+from tttscl_jax.io._graph_readers import Arrow, Written, over_columns, parse_graph, read_edges
 from tttscl_jax.io._graph_text import dot_text, graphml_text, tetrad_name, tetrad_text
 from tttscl_jax.io._names import Names
 from tttscl_jax.io._ownership import (

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io._delimited import Layout, csv_text, escape, parse_delimited, read_delimited, read_text, unescape
-from tttscl_jax.io._graph_text import is_tetrad, tetrad_edges
-from tttscl_jax.io._names import Names
+from tttscl_jax.io._delimited import csv_text, escape, read_delimited, unescape
 from tttscl_jax.runtime import InputError
 
 
@@ -45,25 +43,3 @@ def read_matrix(path: Path) -> pd.DataFrame:
         row, column = np.argwhere(is_bad)[0]
         raise InputError(f"{path}, line {cells.index[row]}, column {names[column]!r}: give a probability from 0 to 1.")
     return values.set_axis(labels, axis=0).set_axis(names, axis=1).loc[names].astype(float)
-
-
-def read_edges(path: Path, names: Sequence[Any] | Names) -> np.ndarray:
-    """The adjacency matrix of Tetrad's graph text, or of a list with the columns cause and effect."""
-    names, text = names if isinstance(names, Names) else Names(names), read_text(path)
-    if is_tetrad(text):
-        edges = tetrad_edges(text, path, names)
-    else:
-        cells = parse_delimited(text, path, Layout(), as_text=True, known_column="cause").rename(columns=str.lower)
-        if any(list(cells.columns).count(column) != 1 for column in ("cause", "effect")):
-            raise InputError(f"{path} needs a header with the columns cause and effect, then an edge per line.")
-        if "lag" in cells:  # a variable's own past is no edge between two
-            cells = cells[cells["cause"] != cells["effect"]]
-        edges = list(cells[["cause", "effect"]].fillna("").map(lambda cell: unescape(cell.strip())).itertuples())
-    adjacency = np.zeros((len(names.present),) * 2, bool)
-    for line, cause, effect in edges:
-        i, j = (names.find(name, f"{path}, line {line}") for name in (cause, effect))
-        if cause == effect:
-            raise InputError(f"{path}, line {line}: {cause!r} cannot be its own cause. Remove the line.")
-        if i is not None and j is not None:
-            adjacency[i, j] = True
-    return adjacency

@@ -2,15 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from urllib.parse import quote, unquote
 
 import networkx as nx
 
 from tttscl_jax.io._names import Names
-from tttscl_jax.runtime import InputError
-
-_TETRAD_EDGE = re.compile(r"(?:\d+\.\s+)?(\S+)\s+([-<o]-[->o])\s+(\S+).*")
 
 
 def dot_text(dag: nx.DiGraph) -> str:
@@ -59,31 +55,3 @@ def tetrad_text(dag: nx.DiGraph, shared: Sequence[tuple[object, object]] = ()) -
 
 def tetrad_name(word: str, names: Names) -> str:
     return word if word in names else unquote(word)
-
-
-def is_tetrad(text: str) -> bool:
-    return bool(re.search(r"(?im)^\s*graph (nodes|edges):", text))
-
-
-def tetrad_edges(text: str, path: Path, names: Names) -> list[tuple[int, str, str]]:
-    """Each edge's line, cause and effect. A hidden cause is no edge, and a path through latents is one."""
-    edges, latents, heading = [], [], ""
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if line.endswith(":") and "-->" not in line:
-            heading = line.lower()
-        elif heading == "graph nodes:":
-            nodes = [word.strip() for word in re.split("[;,]", line)]
-            latents += [word[1:-1] for word in nodes if re.fullmatch(r"\(.+\)", word) and word not in names]
-        elif line and heading == "graph edges:":
-            edge = _TETRAD_EDGE.fullmatch(line)
-            if edge and edge[2] == "<->":
-                continue
-            if not edge or edge[2] not in ("-->", "<--"):
-                raise InputError(f"{path}, line {number}: {line!r:.60} is not a directed edge, such as a --> b.")
-            edges.append((number, edge[1], edge[3]) if edge[2] == "-->" else (number, edge[3], edge[1]))
-    for latent in latents:
-        spellings = latent, f"({latent})"
-        causes = [(number, a) for number, a, b in edges if b in spellings]
-        bypasses = [(number, cause, b) for number, cause in causes for _, a, b in edges if a in spellings]
-        edges = [edge for edge in edges + bypasses if not set(edge) & set(spellings)]
-    return [(number, tetrad_name(a, names), tetrad_name(b, names)) for number, a, b in edges]

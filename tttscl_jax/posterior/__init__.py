@@ -2,6 +2,7 @@
 
 from tttscl_jax.posterior._corrections import independent_edges, obeying, tilted_to
 from tttscl_jax.posterior._doubt import temperature_weights
+from tttscl_jax.posterior._given import taken_as_given, verdict_on
 from tttscl_jax.posterior._hidden import with_causes, with_hidden
 from tttscl_jax.posterior._inference import Inference, combined, infer
 from tttscl_jax.posterior._posterior import Posterior

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tttscl_jax.graphs import Constraints, mean_matrix
+from tttscl_jax.graphs import Constraints, as_rows, mean_matrix
 from tttscl_jax.posterior._views import View
 from tttscl_jax.runtime import Job, host_rng, pad_to, subkey
 from tttscl_jax.scoring import (
@@ -18,7 +18,7 @@ from tttscl_jax.scoring import (
     make_scorer,
     typical_rows,
 )
-from tttscl_jax.search import Budget, GraphPrior, Samples, edge_search, order_search, seed_graph
+from tttscl_jax.search import Budget, Corpus, GraphPrior, Samples, edge_search, order_search, seed_graph
 from tttscl_jax.settings import GAPS, Settings, beliefs_about, may_use
 from tttscl_jax.tables import Data
 
@@ -49,6 +49,10 @@ def search(job: Job, key: np.ndarray, view: View, settings: Settings) -> Search:
         prior = _prior(problem, data.window, settings, *beliefs_about(data, parts))
         if view.log_odds is not None:
             prior = prior._replace(log_odds=prior.log_odds + pad_to(view.log_odds, *prior.log_odds.shape))
+        if parts.dag is not None:
+            edges, rows = parts.dag.edges, as_rows(parts.dag.edges[None])
+            samples = Samples([rows], edges, Corpus(rows, np.ones(1)), {})
+            return Search(data, problem, scorer, prior, edges, samples, edges[None].astype(float))
         start = s.seed_graph if parts.seed_graph is None else parts.seed_graph
         seed = seed_graph(job, subkey(key, "seed"), start, scorer, prior)
 

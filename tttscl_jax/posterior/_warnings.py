@@ -14,6 +14,10 @@ def warn_of_findings(job: Job, lead: Inference, posterior: Posterior) -> None:
     def named(is_member: np.ndarray) -> list[str]:
         return [repr(names[j]) for j in np.flatnonzero(is_member)]
 
+    if not lead.fit["passed"]:
+        job.warn(lead.fit["message"])
+    if lead.view.parts.dag is not None:  # nothing was searched
+        return
     samples, prior = lead.search.samples, lead.search.prior
     if not samples.diagnostics["chains_agree"]:
         job.warn(
@@ -28,8 +32,6 @@ def warn_of_findings(job: Job, lead: Inference, posterior: Posterior) -> None:
             f"The best graph gives {listed(full)} {room} parent(s), which is the cap set by {limit}. "
             "Further causes may be missed, reversed or taken for hidden ones."
         )
-    if not lead.fit["passed"]:
-        job.warn(lead.fit["message"])
     if lead.doubts["long_steps"] > 0.5:
         job.warn(
             "Most links act within one step, so the system is probably faster than the steps. Directions and lags "

@@ -33,3 +33,9 @@ class Diagram(NamedTuple):
     links: list[Link]  # the DAG's first, and then by their probability
     tiers: list[int]  # each node's place in time, or -1
     hidden: list[list[int]]  # what each likely hidden cause acts on
+    past: tuple[int, ...] = ()  # in a series, the last nodes are lags: of these variables
+
+    @property
+    def variables(self) -> list[int]:
+        """The node in the present that each is, or is a lag of."""
+        return [*range(len(self.names) - len(self.past)), *self.past]

@@ -9,7 +9,7 @@ from tttscl_jax.report._diagram import Diagram, Link
 from tttscl_jax.report._layout import MARK, Route, layout
 from tttscl_jax.report._shapes import Curve, Part, Picture, Text, at_share, box, polyline, printable, text_width
 
-FAINTEST = 0.1  # of a link that the page can draw
+FAINTEST_DRAWN = 0.1  # of a link that the page can draw
 _MOST_NODES, _MOST_ARROWS, _MOST_LINES = 100, 200, 100
 _MOST_MEMBERS = 4  # of a hidden cause that is drawn as a node. A wider one's arrows would hide the edges
 _LONGEST_NAME = 28
@@ -39,7 +39,7 @@ class Drawing:
         self._diagram = diagram
         self._nodes, arrows = _strongest(diagram)
         places = {node: k for k, node in enumerate(self._nodes)}
-        lines = [k for k in diagram.links if not k.in_dag and k.either > FAINTEST and {*k[:2]} <= places.keys()]
+        lines = [k for k in diagram.links if not k.in_dag and k.either > FAINTEST_DRAWN and {*k[:2]} <= places.keys()]
         self._links = arrows + lines[:_MOST_LINES]
         groups = [[i for i in members if i in places] for members in diagram.hidden if len(members) <= _MOST_MEMBERS]
         self._groups = [members for members in groups if members]
@@ -52,7 +52,8 @@ class Drawing:
         tiers = [diagram.tiers[i] for i in self._nodes] + [-1] * len(self._groups)
         self._layout = layout(self._sizes, unseen + pairs[: len(arrows)], pairs[len(arrows) :], tiers)
         self._unseen = len(unseen)
-        self._left_out = sum(link.in_dag for link in diagram.links) - len(arrows)
+        drawn = set(self._links)
+        self._left_out = [link for link in diagram.links if link not in drawn]
 
     def picture(self, faintest: float = 0.5) -> Picture:
         centres, routes, size = self._layout
@@ -66,9 +67,18 @@ class Drawing:
         ]
         parts = [Part(_arrow(route, _HIDDEN, 1.4, _DOTS), "", {"class": "unseen"}) for route in routes[: self._unseen]]
         parts += [self._link(*pair) for pair in reversed(shown)]  # the likeliest on top
-        parts += [self._node(k, centre + shift) for k, centre in enumerate(centres)]
-        key, bottom = _key(self._entries([link for link, _ in shown]), size[1] + 2 * _MARGIN + 8, width)
-        return Picture([*parts, key], width, bottom)
+        # A lag is drawn only for its links.
+        idle = set(range(len(self._diagram.names) - len(self._diagram.past), len(self._diagram.names)))
+        idle -= {link.cause for link, _ in shown}
+        parts += [
+            self._node(k, centres[k] + shift) for k in range(len(centres)) if not idle & set(self._nodes[k : k + 1])
+        ]
+        left_out = sum(link.in_dag or link.either > faintest for link in self._left_out)
+        key, bottom = _key(self._entries([link for link, _ in shown], left_out), size[1] + 2 * _MARGIN + 8, width)
+        caption = Text(
+            _MARGIN, bottom + 4, f"The DAG, and other links over {faintest:.2f}", _KEY_FONT, is_centred=False
+        )
+        return Picture([*parts, Part([caption], "", {"class": "caption"}), key], width, bottom + 2 * _KEY_ROW)
 
     def _link(self, link: Link, route: Route) -> Part:
         cause, effect = (self._diagram.names[i] for i in link[:2])
@@ -85,7 +95,7 @@ class Drawing:
         outline = _outline(centre, self._sizes[k], i in self._in_factor)
         return Part([outline, label], self._diagram.names[i], {"class": "node", "data-node": str(i)})
 
-    def _entries(self, links: list[Link]) -> list[tuple[Callable[[np.ndarray], Shapes], str]]:
+    def _entries(self, links: list[Link], left_out: int) -> list[tuple[Callable[[np.ndarray], Shapes], str]]:
         """Of the key: only what the picture uses."""
         arrows = [link for link in links if link.in_dag]
         plain = Link(0, 0, 1, 0, True)
@@ -105,8 +115,8 @@ class Drawing:
             entries.append(
                 (lambda at: [_outline(np.add(at, [_SAMPLE / 2, 0]), (30, 14), True)], "Shares a hidden factor")
             )
-        if self._left_out:
-            entries.append((lambda at: [], f"{self._left_out:,} weaker edges are not drawn"))
+        if left_out:
+            entries.append((lambda at: [], f"{left_out:,} weaker links are not drawn"))
         return entries
 
 

@@ -1,15 +1,20 @@
 "use strict";
 const $ = (selector) => document.querySelector(selector);
-const { run, names, shared, links, marginals, curve } = JSON.parse($("#data").textContent);
+const { run, names, variables, tiers, groups, shared, links, marginals, curve } = JSON.parse($("#data").textContent);
 const number = (value) => value.toLocaleString("en");
 const fixed = (value) => (value === null ? "undefined" : value.toFixed(2));
 const short = (name) => ([...name].length > 22 ? [...name].slice(0, 21).join("") + "…" : name);
+const cells = (text) => [...text].reduce((sum, letter) => sum + (letter.codePointAt(0) > 0x2e7f ? 2 : 1), 0); // East Asian letters are wide
 const size = (svg, width, height) => set(svg, { width, height, viewBox: `0 0 ${width} ${height}` });
 const all = (selector) => [...document.querySelectorAll(selector)];
 const counted = (count, thing) => `${number(count)} ${thing}${count === 1 ? "" : "s"}`;
 const arrow = (link) => `${names[link.cause]} → ${names[link.effect]}`;
 const listed = (texts, most = 8) => texts.slice(0, most).join(", ") + (texts.length > most ? ` and ${texts.length - most} more` : "");
 const edges = links.filter((link) => link.in_dag);
+const named = (nodes, most) => listed(nodes.map((i) => names[i]), most);
+const factors = groups.filter((members) => members.length > 2);
+const ownDag = run.checks?.dag;
+const SURE = 0.8;
 
 // `Object.groupBy`, which older browsers lack.
 function grouped(items, key) {
@@ -59,10 +64,26 @@ const CHECKS = {
   outliers: "No wild values",
   exact_relations: "No column computed from others",
   fit: "The model fits",
+  dag: "Your DAG agrees with the data",
+};
+const DOUBTS = {
+  fit: "a poor fit",
+  density: "a very dense graph",
+  dependent_rows: "dependent rows",
+  coarse_values: "coarse values",
+  few_rows: "few rows",
+  short_series: "short series",
+  long_steps: "long steps",
 };
 
 function drawChecks() {
   const checks = Object.entries(run.checks ?? {}).sort(([, a], [, b]) => a.passed - b.passed);
+  const doubt = run.doubt?.overall ?? 0;
+  if (doubt > 0.25) {
+    const reasons = Object.keys(DOUBTS).filter((name) => run.doubt[name] > 0.1).map((name) => DOUBTS[name]);
+    const text = `${fixed(doubt)}${reasons.length ? `, for ${listed(reasons)}` : ""}. The probabilities allow for it, and are less sure.`;
+    addLine($("#checks"), "Doubt that the model holds:", text, { class: "failed" });
+  }
   for (const [name, { passed, message }] of checks) {
     addLine($("#checks"), `${CHECKS[name] ?? name}:`, passed ? "passed." : `failed. ${message}`, { class: passed ? "" : "failed" });
   }
@@ -72,18 +93,40 @@ function drawChecks() {
   $("#warnings").hidden = !others.length;
 }
 
+function drawOwnDag() {
+  if (!ownDag) return $("#own").remove();
+  const pairs = (list, link) => list.map(([a, b]) => `${a} ${link} ${b}`).join(", ") || "none";
+  const tested = ownDag.tested
+    ? `It says that ${counted(ownDag.tested, "pair")} of variables are independent, given others.`
+    : "It says of no pair that it is independent, so the data cannot test it.";
+  addLine($("#own ul"), ownDag.passed ? "The data do not contradict it." : "The data contradict it.", tested);
+  addLine($("#own ul"), "Missing links:", `${pairs(ownDag.missing, "–")}.`);
+  addLine($("#own ul"), "Edges that the data show no need for:", `${pairs(ownDag.unneeded, "→")}.`);
+  add($("#own"), "p", { class: "note" }, "The graph below is yours, taken as given. Passing does not prove its directions, and an idle edge biases no effect.");
+}
+
+function drawTiers() {
+  const own = grouped(run.columns.map((_, i) => i).filter((i) => tiers[i] >= 0), (i) => tiers[i]);
+  $("#tiers").hidden = Object.keys(own).length < 2;
+  const texts = Object.values(own).map((members, k) => `(${k + 1}) ${named(members, 12)}`);
+  addLine($("#tiers"), "Your tiers, the earliest first:", `${texts.join("; ")}.`);
+}
+
 function drawFindings() {
   const signs = Object.entries(grouped(edges.filter((link) => link.sign), (link) => link.sign));
-  const strongest = edges.filter((link) => link.sign).sort((a, b) => b.strength - a.strength).slice(0, 3);
+  const strongest = edges.filter((link) => link.sign && link.forward > SURE).sort((a, b) => b.strength - a.strength).slice(0, 3);
   addLine(
     $("#findings"),
     `${counted(edges.length, "edge")}.`,
     signs.length
       ? `${signs.map(([sign, own]) => `${own.length} ${sign}`).join(", ")}. ` +
-          `The strongest: ${strongest.map((link) => `${arrow(link)} (${link.sign})`).join(", ")}.`
+          (strongest.length
+            ? `The strongest of those over ${fixed(SURE)}: ${strongest.map((link) => `${arrow(link)} (${link.sign})`).join(", ")}.`
+            : `None has a probability over ${fixed(SURE)}.`)
       : "",
   );
-  const likely = (shared ?? []).filter(([, , p]) => p > 0.5).map(([i, j]) => `${names[i]} ↔ ${names[j]}`);
+  const pairsWithOne = (shared ?? []).filter(([, , p]) => p > 0.5).map(([i, j]) => `${names[i]} ↔ ${names[j]}`);
+  const likely = [...factors.map((members) => `one behind ${counted(members.length, "variable")}`), ...pairsWithOne];
   addLine($("#findings"), "Hidden causes:", shared === null ? "none were sought." : `${listed(likely) || "none is likely"}.`);
   const open = links.filter((link) => link.either > 0.5 && link.direction === "uncertain");
   const pairs = open.map((link) => `${names[link.cause]} – ${names[link.effect]}`);
@@ -91,10 +134,12 @@ function drawFindings() {
 }
 
 function drawHidden() {
-  $("#no-hidden").hidden = shared !== null;
+  $("#no-hidden").hidden = shared !== null && !ownDag;
   for (const item of all(".without-lags")) item.hidden = run.settings.lags > 0;
   $("#with-lags").hidden = !run.settings.lags;
-  $("#shared").hidden = !shared?.length;
+  $("#shared").hidden = !shared?.length && !factors.length;
+  $("#shared .scroll").hidden = $("#shared .note").hidden = !shared?.length;
+  for (const members of factors) addLine($("#shared ul"), "One hidden cause acts on:", `${named(members, Infinity)}.`);
   for (const [i, j, p] of shared ?? []) {
     const row = add($("#shared tbody"), "tr");
     for (const cell of [names[i], names[j], fixed(p)]) add(row, "td", {}, cell);
@@ -104,9 +149,9 @@ function drawHidden() {
 const COLUMNS = {
   Cause: (link) => names[link.cause],
   Effect: (link) => names[link.effect],
+  "Link probability": (link) => link.either,
   Sign: (link) => link.sign ?? "",
   Strength: (link) => link.strength ?? "",
-  "Link probability": (link) => link.either,
   "This way": (link) => link.forward,
   Reverse: (link) => link.reverse,
   Direction: (link) => link.direction,
@@ -125,85 +170,119 @@ function drawTable(shown) {
   for (const link of [...shown].sort((a, b) => sorting.sign * compare(key(a), key(b)))) {
     const row = add($("#edges tbody"), "tr", { class: link.direction });
     for (const value of Object.values(COLUMNS).map((read) => read(link))) {
-      add(row, "td", {}, typeof value === "number" ? fixed(value) : value);
+      add(row, "td", {}, typeof value === "number" ? fixed(value) : value).title = value;
     }
   }
 }
 
-// Every node that the DAG's edges lead to from one, each taken `from` one of its ends `to` the other.
-function reached(node, from, to) {
-  const leaving = grouped(edges, (link) => link[from]);
-  const seen = new Set([node]);
-  for (const next of seen) for (const link of leaving[next] ?? []) seen.add(link[to]);
+// Every variable that the arrows lead to from one, each taken `from` one of its ends `to` the other, at any lag.
+function reached(arrows, variable, from, to) {
+  const leaving = grouped(arrows, (link) => variables[link[from]]);
+  const seen = new Set([variable]);
+  for (const next of seen) for (const link of leaving[next] ?? []) seen.add(variables[link[to]]);
   return seen;
 }
 
-function drawFocus(node, cut) {
-  $("#focus").hidden = node === null;
-  $("#focus").replaceChildren();
-  const above = node === null ? null : reached(node, "effect", "cause");
-  const below = node === null ? null : reached(node, "cause", "effect");
-  const isAside = (...ends) => node !== null && ![above, below].some((side) => ends.every((end) => side.has(end)));
+function markGraph(chosen, cut, sides) {
+  const isAside = (...ends) => chosen !== null && !sides.some((side) => ends.every((end) => side.has(end)));
+  const linked = new Set();
   for (const part of all("#graph .link")) {
-    const ends = [Number(part.dataset.cause), Number(part.dataset.effect)];
-    part.classList.toggle("cut", Number(part.dataset.either) <= cut);
-    part.classList.toggle("aside", isAside(...ends) && !ends.includes(node));
+    const ends = [part.dataset.cause, part.dataset.effect].map((node) => variables[node]);
+    if (!part.classList.toggle("cut", Number(part.dataset.either) <= cut)) linked.add(part.dataset.cause);
+    part.classList.toggle("aside", isAside(...ends) && !ends.includes(chosen));
   }
   for (const part of all("#graph [data-node]")) {
-    part.classList.toggle("aside", isAside(Number(part.dataset.node)));
-    part.classList.toggle("chosen", Number(part.dataset.node) === node);
+    const { node } = part.dataset;
+    part.classList.toggle("cut", variables[node] !== Number(node) && !linked.has(node));
+    part.classList.toggle("aside", isAside(variables[node]));
+    part.classList.toggle("chosen", variables[node] === chosen);
   }
-  if (node === null) return;
-  for (const [what, side, own, other] of [["Causes", above, "effect", "cause"], ["Effects", below, "cause", "effect"]]) {
-    const direct = edges.filter((link) => link[own] === node);
-    const further = [...side].filter((i) => i !== node && !direct.some((link) => link[other] === i));
-    const notes = (link) => [link.sign, fixed(link.forward), link.direction === "uncertain" && "direction uncertain"];
-    const texts = direct.map((link) => `${names[link[other]]} (${notes(link).filter(Boolean).join(", ")})`);
-    const beyond = further.length ? ` Through those: ${listed(further.map((i) => names[i]), 20)}.` : "";
-    addLine($("#focus"), `${what} of ${names[node]}:`, `${texts.join(", ") || "none in the DAG"}.${beyond}`);
-  }
+  const caption = $("#graph .caption text");
+  if (caption) caption.textContent = `Links over ${fixed(cut)}${chosen === null ? "" : `; chosen: ${short(names[chosen])}`}`;
 }
 
-// As it stands on the page, but with no need of the page's styles.
-function pictureFile() {
-  const copy = $("#graph svg").cloneNode(true);
+function drawFocus(chosen, cut) {
+  $("#focus").hidden = chosen === null;
+  $("#focus").replaceChildren();
+  const shown = links.filter((link) => link.either > cut);
+  const arrows = shown.filter((link) => link.in_dag);
+  const sides = chosen === null ? [] : [reached(arrows, chosen, "effect", "cause"), reached(arrows, chosen, "cause", "effect")];
+  markGraph(chosen, cut, sides);
+  if (chosen === null) return;
+
+  for (const [what, side, own, other] of [["Causes", sides[0], "effect", "cause"], ["Effects", sides[1], "cause", "effect"]]) {
+    const direct = arrows.filter((link) => variables[link[own]] === chosen);
+    const further = [...side].filter((i) => i !== chosen && !direct.some((link) => variables[link[other]] === i));
+    const notes = (link) => [
+      link[own] !== chosen && `from ${names[link[own]]}`,
+      link.sign,
+      fixed(link.forward),
+      link.direction === "uncertain" && "direction uncertain",
+    ];
+    const texts = direct.map((link) => `${names[link[other]]} (${notes(link).filter(Boolean).join(", ")})`);
+    const beyond = further.length ? ` Through those: ${named(further, 20)}.` : "";
+    addLine($("#focus"), `${what} of ${names[chosen]}:`, `${texts.join(", ") || `none over ${fixed(cut)}`}.${beyond}`);
+  }
+  const possible = shown.filter((link) => !link.in_dag && touches(link, chosen));
+  if (possible.length) {
+    addLine($("#focus"), "Possible links, not in the DAG:", `${listed(possible.map((link) => `${arrow(link)} (${fixed(link.either)})`), 20)}.`);
+  }
+  const pairs = (shared ?? []).filter(([i, j, p]) => p > cut && [i, j].includes(chosen));
+  const partners = [
+    ...factors.filter((members) => members.includes(chosen)).map((members) => named(members.filter((i) => i !== chosen))),
+    ...pairs.map(([i, j, p]) => `${names[i + j - chosen]} (${fixed(p)})`),
+  ];
+  if (partners.length) addLine($("#focus"), "Shares a hidden cause with:", `${partners.join("; ")}.`);
+}
+
+function touches(link, variable) {
+  return variables[link.cause] === variable || variables[link.effect] === variable;
+}
+
+// As it stands on the page, but with no need of the page's styles. The link always holds it, however it is followed.
+function offerPicture() {
+  const copy = $("#graph svg")?.cloneNode(true);
+  $("#save").hidden = !copy;
+  if (!copy) return;
   for (const part of copy.querySelectorAll(".cut")) part.remove();
   for (const part of copy.querySelectorAll(".aside")) set(part, { opacity: 0.15 });
-  return URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
+  for (const outline of copy.querySelectorAll(".chosen path")) set(outline, { "stroke-width": 3 });
+  URL.revokeObjectURL($("#save").href);
+  $("#save").href = URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
 }
 
 function connectControls() {
   function update() {
     const cut = Number($("#slider").value);
     const node = $("#variable").value === "" ? null : Number($("#variable").value);
-    const shown = links.filter((link) => link.either > cut && (node === null || [link.cause, link.effect].includes(node)));
+    const shown = links.filter((link) => link.either > cut && (node === null || touches(link, node)));
     $("#cut").textContent = fixed(cut);
     $("#shown").textContent = `${counted(shown.length, "link")}${node === null ? "" : ` of ${names[node]}`} with a probability over ${fixed(cut)}.`;
     drawFocus(node, cut);
     drawTable(shown);
+    offerPicture();
   }
   for (const column of Object.keys(COLUMNS)) {
-    add(add($("#edges thead tr"), "th"), "button", {}, column).addEventListener("click", () => {
+    add(add($("#edges thead tr"), "th", { "data-name": column }), "button", {}, column).addEventListener("click", () => {
       Object.assign(sorting, { column, sign: sorting.column === column ? -sorting.sign : 1 });
       update();
     });
   }
-  const alphabetical = [...names.entries()].sort(([, a], [, b]) => a.localeCompare(b, undefined, { numeric: true }));
+  const alphabetical = [...run.columns.entries()].sort(([, a], [, b]) => a.localeCompare(b, undefined, { numeric: true }));
   for (const [i, name] of alphabetical) add($("#variable"), "option", { value: i }, name);
   for (const part of all("#graph [data-node]")) {
     part.addEventListener("click", () => {
-      $("#variable").value = $("#variable").value === part.dataset.node ? "" : part.dataset.node;
+      const value = String(variables[part.dataset.node]);
+      $("#variable").value = $("#variable").value === value ? "" : value;
       update();
     });
   }
   $("#slider").addEventListener("input", update);
   $("#variable").addEventListener("input", () => {
     update();
-    $("#graph .chosen")?.scrollIntoView({ block: "nearest", inline: "center" });
+    $("#graph .chosen:not(.cut)")?.scrollIntoView({ block: "nearest", inline: "center" });
   });
   $("#fit").addEventListener("input", () => $("#graph").classList.toggle("fit", $("#fit").checked));
-  $("#save").hidden = !$("#graph svg");
-  $("#save").addEventListener("click", () => ($("#save").href = pictureFile()));
   $("#graph").style.setProperty("--width", `${$("#graph svg")?.getAttribute("width")}px`);
   update();
 }
@@ -216,7 +295,7 @@ function drawColourBar() {
 
 function drawHeatMap() {
   const cell = Math.min(40, Math.max(14, 520 / names.length));
-  const margin = 20 + 7.5 * Math.max(...names.map((name) => short(name).length));
+  const margin = 20 + 7.5 * Math.max(...names.map((name) => cells(short(name))));
   const side = cell * names.length;
   const svg = size($("#heat"), margin + side + 1, margin + side + 1);
   const grid = add(svg, "g", { transform: `translate(${margin} ${margin})` });
@@ -250,6 +329,7 @@ function drawMarginals() {
 }
 
 function drawConvergence() {
+  if (!run.search) return $("#search").remove();
   const { chains_agree, r_hat, effective_sample_size, edge_disagreement, acceptance } = run.search;
   $("#verdict").textContent = chains_agree
     ? "The chains agree, so another seed should give much the same answer."
@@ -260,9 +340,9 @@ function drawConvergence() {
     ["Largest gap in an edge between two halves of the chains (good under 0.25)", fixed(edge_disagreement)],
     ...Object.entries(acceptance).map(([kind, rates]) => [`Accepted ${kind}, along the ladder from its coldest rung`, [rates].flat().map(fixed).join(" ")]),
   ];
-  for (const cells of rows) {
+  for (const texts of rows) {
     const row = add($("#convergence"), "tr");
-    for (const cell of cells) add(row, "td", {}, cell);
+    for (const cell of texts) add(row, "td", {}, cell);
   }
 }
 
@@ -282,7 +362,9 @@ function drawCurve() {
 
 drawSummary();
 drawChecks();
+drawOwnDag();
 drawFindings();
+drawTiers();
 connectControls();
 drawHidden();
 drawColourBar();

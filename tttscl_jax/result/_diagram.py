@@ -5,17 +5,16 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from tttscl_jax.report import Diagram, Link
+from tttscl_jax.report import FAINTEST_DRAWN, Diagram, Link
 from tttscl_jax.result._stored_draws import StoredDraws
 
-_WORTH_DRAWING = 0.2  # of a node in a series' past
 _FAINTEST, _MOST_LINKS = 0.02, 20_000
 
 
 def diagram_of(run: dict[str, Any], dag: nx.DiGraph, p: np.ndarray, stored: StoredDraws) -> Diagram:
     """`p` is over the DAG's nodes. Of a series' past, only what may act is shown."""
     d, nodes = len(run["columns"]), list(dag)
-    shown = np.flatnonzero((np.arange(len(p)) < d) | (p.max(1) > _WORTH_DRAWING))
+    shown = np.flatnonzero((np.arange(len(p)) < d) | (p.max(1) > FAINTEST_DRAWN))
     kept = np.ix_(shown, shown)
     nodes = [nodes[i] for i in shown]
     p, is_imposed = p[kept], stored.is_imposed[kept]
@@ -42,4 +41,5 @@ def diagram_of(run: dict[str, Any], dag: nx.DiGraph, p: np.ndarray, stored: Stor
         for column in run.get("added_columns", ())
         if column["role"] == "hidden" and len(column["acts_on"]) > 1
     ]
-    return Diagram([str(node) for node in nodes], links, tiers.tolist(), hidden)
+    past = tuple(nodes.index(dag.nodes[node]["variable"]) for node in nodes[d:])
+    return Diagram([str(node) for node in nodes], links, tiers.tolist(), hidden, past)

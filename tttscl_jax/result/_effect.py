@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tttscl_jax.checks import listed
 from tttscl_jax.runtime import InputError
 
 
@@ -18,9 +19,13 @@ class Effect:
       values: the cause's, before and after.
       label: the effect's label whose probability is measured, or None if it is the effect's own value.
       is_direct: whether every other variable was held as it is.
-      probability: that the cause acts on the effect at all. In the other draws, the change is exactly zero.
-      adjustment_set: what to adjust for, if the result's DAG is right, to estimate this by other means.
+      where: the conditions on the rows that it is about.
+      probability: that edges lead from the cause to the effect. One that is too small for an edge is still estimated.
+      rows: how many it rests on. Zero if the user's knowledge rules the effect out.
+      adjusted_for: the columns that were adjusted for, in most of the graphs.
+      adjustment_set: a minimal set that is enough if the result's DAG is right, to estimate this by other means.
         None if no set of the table's columns will do.
+      as_asked: the effect if the cause does come first. None unless some graphs have it the other way round.
       warnings: what to know before relying on it.
     """
 
@@ -29,14 +34,19 @@ class Effect:
     values: tuple[Any, Any]
     label: Any
     is_direct: bool
+    where: dict[Any, Any]
     probability: float
+    rows: int
+    adjusted_for: list[Any]
     adjustment_set: list[Any] | None
+    as_asked: "Effect | None"
     warnings: list[str]
+    _among: str = dataclasses.field(repr=False)  # `where`, in words
     _by_step: np.ndarray = dataclasses.field(repr=False)  # [draws, steps]
 
     @property
     def draws(self) -> np.ndarray:
-        """The change under each of `Result.graphs`, in the effect's units. With lags, it is summed over the steps."""
+        """A change for each of `Result.graphs`, in the effect's units. With lags, it is summed over the steps."""
         return self._by_step.sum(1)
 
     @property
@@ -54,24 +64,33 @@ class Effect:
 
     def describe(self, level: float = 0.9) -> str:
         """In words, with the warnings."""
+        steps = self._by_step.shape[1]
+        what = self.effect if self.label is None else f"the probability that {self.effect} is {self.label}"
+        before, after = map(shown, self.values)
+        lines = [
+            f"{f'Where {self._among}, moving' if self._among else 'Moving'} {self.cause} from {before} to {after}"
+            f"{' for one step' * (steps > 1)} {'directly ' * self.is_direct}changes {what} by {self._size(level)}."
+        ]
+        if self.as_asked:
+            lines.append(f"If {self.cause} does come first, the change is {self.as_asked._size(level)}.")
+        if self.rows:
+            adjusted = listed([str(name) for name in self.adjusted_for]) or "nothing"
+            lines.append(f"Estimated on {self.rows:,} rows, adjusting for {adjusted}.")
+        return "\n".join(lines + self.warnings)
+
+    def _size(self, level: float) -> str:
         low, high = self.interval(level)
         mean, low_text, high_text = rounded([self.mean, low, high], high - low)
         steps = self._by_step.shape[1]
-        what = self.effect if self.label is None else f"the probability that {self.effect} is {self.label}"
-        before, after = (f"{value:.6g}" if isinstance(value, float) else value for value in self.values)
-        lines = [
-            f"Moving {self.cause} from {before} to {after}{' for one step' * (steps > 1)} "
-            f"{'directly ' * self.is_direct}changes {what} by {mean}{f', summed over {steps} steps' * (steps > 1)} "
-            f"({100 * level:g}% interval: {low_text} to {high_text})."
-        ]
-        if self.adjustment_set is None:
-            lines.append("Under the DAG, no set of columns is enough to adjust for.")
-        else:
-            lines.append(f"Under the DAG, adjust for: {', '.join(map(str, self.adjustment_set)) or 'nothing'}.")
-        return "\n".join(lines + self.warnings)
+        summed = f", summed over {steps} steps" * (steps > 1)
+        return f"{mean}{summed} ({100 * level:g}% interval: {low_text} to {high_text})"
 
     def __str__(self) -> str:
         return self.describe()
+
+
+def shown(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def central(draws: np.ndarray, level: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The labelled answer, and its files."""
 
+import contextlib
 import dataclasses
 import functools
 import html
@@ -7,7 +8,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -129,8 +130,9 @@ class Result:
         label: Any = None,
         direct: bool = False,
         steps: int | None = None,
+        where: Mapping[Any, Any] | None = None,
     ) -> Effect:
-        """What moving the cause does to the effect's mean, over the graphs, hidden causes and mechanisms that may be.
+        """What moving the cause does to the effect's mean, estimated on every row, over the graphs that may be.
 
         Args:
           cause: the variable to move.
@@ -139,11 +141,13 @@ class Result:
           label: follow the probability of this label of the effect. Of two categories, it is the second by default.
           direct: whether to hold every other variable as it is.
           steps: with lags, how many to follow the effect for, after the cause is moved for one.
+          where: the rows to ask about. For each of some columns, a value, a list of values, or a range as
+            `(low, high)`, with None for an open end. On the cause, it gives the effect on the treated.
 
         Raises:
           InputError: for an unknown name or label, or if the table of a loaded result has moved or changed.
         """
-        return self._questions.effect(cause, effect, values, label, bool(direct), steps)
+        return self._questions.effect(cause, effect, values, label, bool(direct), steps, where)
 
     def dose_response(
         self,
@@ -154,12 +158,13 @@ class Result:
         label: Any = None,
         level: float = 0.9,
         lag: int = 0,
+        where: Mapping[Any, Any] | None = None,
     ) -> pd.DataFrame:
         """The effect's `mean`, with an interval from `low` to `high`, if the cause were set to each value in every row.
 
         By default the values are the cause's labels, or nine of its quantiles. With lags, it looks `lag` steps later.
         """
-        return self._questions.dose_response(cause, effect, values, label, level, lag)
+        return self._questions.dose_response(cause, effect, values, label, level, lag, where)
 
     def to_dowhy(self) -> nx.DiGraph:
         """The `graph` for `dowhy.CausalModel`. Each likely hidden cause is a node that the data lacks."""
@@ -300,7 +305,12 @@ class Result:
 
     @functools.cached_property
     def _questions(self) -> Questions:
-        return Questions(self.run, list(self.edge_probabilities), self._whole_dag, self._rows(), self._draws)
+        sample = self._rows()
+        if len(sample.data.x) < self.run["rows"] and self._origin:
+            with contextlib.suppress(InputError):  # the saved rows then serve, and each answer says so
+                sample = self._origin.sample(self.run)
+        stored = self._stored._replace(draws=self._draws)
+        return Questions(self.run, list(self.edge_probabilities), self._whole_dag, sample, stored)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the fits behind `effect`, which are tied to this machine's devices."""

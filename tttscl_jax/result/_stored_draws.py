@@ -11,7 +11,7 @@ from tttscl_jax.io import array_file
 from tttscl_jax.posterior import Posterior, independent_edges, tilted_to
 from tttscl_jax.result._labelled import Copies, copies_of
 from tttscl_jax.runtime import host_key, host_rng, subkey
-from tttscl_jax.scoring import Influence
+from tttscl_jax.scoring import MOST_ROWS, Influence, sample_rows
 from tttscl_jax.tables import Data, Given
 
 
@@ -87,7 +87,7 @@ def read_posterior(path: Path, run: dict[str, Any]) -> StoredDraws:
 
 
 def rows_file(sample: Sample) -> bytes:
-    data = sample.data
+    data = sample.data.rows(sample_rows(len(sample.data.x), MOST_ROWS))
     return array_file(
         np.savez_compressed,
         x=data.x,

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from tttscl_jax.runtime import _cache
 from tttscl_jax.runtime._cores import allotted_cores
 from tttscl_jax.runtime._mesh import platform
+from tttscl_jax.runtime._rehearsal import compilers
 
 _LOADED = 256  # executables that a process keeps
 
@@ -64,7 +65,7 @@ def load(function: Callable, mesh: Mesh, donate: int | None, effort: int, *signa
     jitted, placeholders, structures = flat_jit(function, mesh, donate, *signature[:3])
     lowered = jitted.lower(*placeholders)
     outline = structures[0], [(leaf.shape, leaf.dtype) for leaf in lowered.out_info]
-    options = _cpu_options(effort) if call and platform(mesh) == "cpu" else None
+    options = _cpu_options(effort, bool(compilers())) if call and platform(mesh) == "cpu" else None
 
     def build() -> Any:
         with _cache.hits_of_jax() as hits:
@@ -78,10 +79,11 @@ def load(function: Callable, mesh: Mesh, donate: int | None, effort: int, *signa
 
 
 @functools.cache
-def _cpu_options(effort: int) -> dict[str, Any]:
+def _cpu_options(effort: int, is_rehearsed: bool) -> dict[str, Any]:
     """A user's own code is compiled without them, as it would be elsewhere."""
-    # Each part of a split program costs time, and several programs are compiled at once.
-    options = _CPU_OPTIONS[effort] | {"xla_cpu_parallel_codegen_split_count": max(allotted_cores() // 2, 1)}
+    options = dict(_CPU_OPTIONS[effort])
+    if is_rehearsed:  # other programs then keep the cores busy, and each part of a split one costs time
+        options["xla_cpu_parallel_codegen_split_count"] = max(allotted_cores() // 2, 1)
     return {name: value for name, value in options.items() if _is_known(name, value)}
 
 

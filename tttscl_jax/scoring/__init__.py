@@ -7,7 +7,6 @@ Every function is pure and has fixed shapes, so it composes with `jit`, `vmap`, 
 
 from tttscl_jax.scoring._additive import Additive
 from tttscl_jax.scoring._classes import Classifier
-from tttscl_jax.scoring._confounding import slope_biases
 from tttscl_jax.scoring._features import Basis, Categories, Encoder, squash
 from tttscl_jax.scoring._gaps import Gaps, fill_gaps, typical_rows
 from tttscl_jax.scoring._gram import subset_members
@@ -28,9 +27,7 @@ from tttscl_jax.scoring._stats import Stats, pattern_count, prepare, sample_rows
 from tttscl_jax.scoring._steps import STEPS, Link, Steps
 from tttscl_jax.scoring._strays import Strays
 from tttscl_jax.scoring._synthesis import Source, source_of
-from tttscl_jax.scoring._uncertain import Uncertain, draw_mechanisms
 from tttscl_jax.scoring._warp import Warp
-from tttscl_jax.scoring._what_if import Question, Route, what_if
 
 __all__ = [
     "SIM",

@@ -27,18 +27,24 @@ class Additive:
     """Columns are centred and scaled by 1 / sqrt(rows), so that their products are covariances.
 
     Args:
-      features: `[views, variables, block, length]`, as in `Stats`.
+      features: `[views, variables, block, r]`. Any r numbers will do that have the right products.
       views: the one in which each child is best fitted.
-      rows: how many of them are real.
+      rows: how many they stand for.
+      length: that programs are compiled for.
     """
 
-    def __init__(self, features: np.ndarray, views: Int[np.ndarray, " d"], rows: int) -> None:
+    def __init__(self, features: np.ndarray, views: Int[np.ndarray, " d"], rows: int, length: int = 0) -> None:
         self.rows = rows
-        self.length = features.shape[-1]
-        real = features[..., :rows]
-        self._features = (real - real.mean(-1, keepdims=True)) / np.float32(np.sqrt(rows))
+        self.length = length
+        self._features = features
         self._views = views
-        self.values = self._features[views, np.arange(len(views)), 0]
+        self.values = features[views, np.arange(len(views)), 0]
+
+    @classmethod
+    def of_rows(cls, features: np.ndarray, views: Int[np.ndarray, " d"], rows: int) -> "Additive":
+        """From the features as `Stats` has them, of which the first `rows` are real."""
+        real = features[..., :rows]
+        return cls((real - real.mean(-1, keepdims=True)) / np.float32(np.sqrt(rows)), views, rows, features.shape[-1])
 
     def effects(self, children: np.ndarray, candidates: np.ndarray, is_parent: Bool[np.ndarray, "d c"]) -> Effects:
         """Each candidate's curve is fitted beside the parents."""

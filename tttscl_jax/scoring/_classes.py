@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from tttscl_jax.runtime import dot
 from tttscl_jax.scoring._design import Parents
 from tttscl_jax.scoring._linalg import solve, weighted_gram, whitener
-from tttscl_jax.scoring._many_classes import log_probabilities, multinomial, multinomial_errors
+from tttscl_jax.scoring._many_classes import log_probabilities, multinomial
 from tttscl_jax.scoring._model import FEW_LEVELS, Model
 
 _CELLS = 256  # parents with more combinations than this get no table
@@ -22,6 +22,8 @@ _INTERCEPT_VARIANCE = 4.0
 _SLOPE_VARIANCE = 1.5
 _CURVE_VARIANCE = 0.3
 _INDICATOR_VARIANCE = 0.7
+_TAIL = 2.0  # standard deviations, past which a prior falls only as a power. So a sharp threshold costs little
+_SHARPER = np.array([1, 4, 16], np.float32)
 _HESSIANS = 4
 _STEPS_PER_HESSIAN = 4
 
@@ -33,19 +35,12 @@ class Classifier(NamedTuple):
     multinomial: Array | None = None  # [classes, 1 + k], if any variable has many categories
 
 
-class ClassifierErrors(NamedTuple):
-    """Each matrix is a W such that W' W is some coefficients' covariance."""
-
-    logistic: Array  # [levels - 1, p, p]
-    rows: Array  # [cells]: how many each of the table's cells rests on
-    multinomial: Array | None  # [classes, 1 + k, 1 + k]
-
-
 def classify(
     model: Model, has_many: bool, y: Int[Array, " m"], count: Array, parents: Parents, weights: Float[Array, " m"]
 ) -> tuple[Float[Array, ""], Classifier]:
     """The evidence of both hypotheses together, and their fits, for a variable with `count` classes."""
     features, prior = _design(parents)
+    slopes = parents.used.sum()
     splits = jnp.arange(model.levels - 1)
     coefficients = jnp.zeros((len(splits), len(features)))
     softmax = jnp.zeros((model.many_levels, 1 + len(parents.blocks))) if model.many_levels else None
@@ -54,7 +49,7 @@ def classify(
     else:
 
         def fit(k: Array) -> tuple[Array, Array]:
-            split = functools.partial(_logistic, y == k, features, prior, weights * (y >= k), model.penalize)
+            split = functools.partial(_logistic, y == k, features, prior, weights * (y >= k), slopes, model.penalize)
             return jax.lax.cond(k < count - 1, split, lambda: (jnp.zeros(()), jnp.zeros(len(features))))
 
         each, coefficients = jax.lax.map(fit, splits)
@@ -81,21 +76,6 @@ def class_probabilities(classifier: Classifier, count: Array, parents: Parents) 
     return jnp.where(classifier.uses_table, classifier.table[_cell(parents)], logistic)
 
 
-def classifier_errors(
-    classifier: Classifier, y: Int[Array, " m"], count: Array, parents: Parents, weights: Float[Array, " m"]
-) -> ClassifierErrors:
-    features, prior = _design(parents)
-
-    def of_split(k: Array, coefficients: Array) -> Array:
-        p = jax.nn.sigmoid(dot(coefficients, features))
-        return whitener(weighted_gram(features, weights * (y >= k) * p * (1 - p)) + jnp.diag(1 / prior))[0]
-
-    logistic = jax.vmap(of_split)(jnp.arange(len(classifier.coefficients)), classifier.coefficients)
-    many = classifier.multinomial
-    many = None if many is None else multinomial_errors(many, count, parents.blocks[:, 0], weights)
-    return ClassifierErrors(logistic, jnp.zeros(_CELLS).at[_cell(parents)].add(weights), many)
-
-
 def _design(parents: Parents) -> tuple[Float[Array, "p m"], Float[Array, " p"]]:
     """The features, and their coefficients' prior variances."""
     _, block, m = parents.blocks.shape
@@ -111,24 +91,35 @@ def _cell(parents: Parents) -> Int[Array, " m"]:
     return ((places * (radix > 1))[:, None] * parents.codes).sum(0) % _CELLS
 
 
-def _logistic(y: Array, features: Array, prior: Array, weights: Array, penalize: bool) -> tuple[Array, Array]:
+def _logistic(
+    y: Array, features: Array, prior: Array, weights: Array, slopes: Array, penalize: bool
+) -> tuple[Array, Array]:
     """The marginal likelihood by Laplace's approximation, and the coefficients."""
+
+    def stretch(coefficients: Array) -> Array:
+        """Of each prior variance, for the normal that has the same pull there."""
+        return jnp.maximum(coefficients**2 / prior / _TAIL**2, 1)
 
     def newton(coefficients: Array, _: None) -> tuple[Array, Array]:
         p = jax.nn.sigmoid(dot(coefficients, features))
-        factor, log_determinant = whitener(weighted_gram(features, weights * p * (1 - p)) + jnp.diag(1 / prior))
+        precisions = 1 / (prior * stretch(coefficients))
+        factor, log_determinant = whitener(weighted_gram(features, weights * p * (1 - p)) + jnp.diag(precisions))
 
         def step(_: Array, coefficients: Array) -> Array:
             errors = y - jax.nn.sigmoid(dot(coefficients, features))
-            return coefficients + solve(factor, dot(features, weights * errors) - coefficients / prior)
+            return coefficients + solve(factor, dot(features, weights * errors) - coefficients * precisions)
 
         # The Hessian is nearly all of the cost, so each serves for several steps.
         return jax.lax.fori_loop(0, _STEPS_PER_HESSIAN, step, coefficients), log_determinant
 
     coefficients, log_determinants = jax.lax.scan(newton, jnp.zeros(len(features)), length=_HESSIANS)
-    log_likelihood = (weights * jax.nn.log_sigmoid(jnp.where(y, 1, -1) * dot(coefficients, features))).sum()
-    penalty = ((coefficients**2 / prior + jnp.log(prior)).sum() + log_determinants[-1]) / 2
-    return log_likelihood - penalize * penalty, coefficients
+    margins = jnp.where(y, 1, -1) * dot(coefficients, features)
+    sizes = jnp.minimum(coefficients**2 / prior, _TAIL**2) + _TAIL**2 * jnp.log(stretch(coefficients))
+    penalty = ((sizes + jnp.log(prior)).sum() + log_determinants[-1]) / 2
+    # Where a threshold decides the class, Newton's steps find it long before they have made it sharp.
+    log_likelihoods = (weights * jax.nn.log_sigmoid(_SHARPER[:, None] * margins)).sum(1)
+    evidence = log_likelihoods - penalize * (penalty + jnp.maximum(slopes, 1) * np.log(_SHARPER))
+    return evidence.max(), jnp.asarray(_SHARPER)[evidence.argmax()] * coefficients
 
 
 def _dirichlet(tallies: Float[Array, "c levels"], pseudo: Array, count: Array, penalize: bool) -> Array:

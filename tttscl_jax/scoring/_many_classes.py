@@ -49,13 +49,6 @@ def multinomial(
     return log_likelihood - model.penalize * penalty, coefficients
 
 
-def multinomial_errors(coefficients: Array, count: Array, lines: Array, weights: Array) -> Float[Array, "levels p p"]:
-    def of_class(p: Array) -> Array:
-        return whitener(weighted_gram(_with_intercept(lines), weights * p * (1 - p)) + jnp.diag(1 / _prior(lines)))[0]
-
-    return jax.vmap(of_class)(jnp.exp(log_probabilities(coefficients, count, lines)))
-
-
 def log_probabilities(coefficients: Array, count: Array, lines: Float[Array, "k m"]) -> Float[Array, "levels m"]:
     is_real = jnp.arange(len(coefficients))[:, None] < count
     logits = jnp.where(is_real, dot(coefficients, _with_intercept(lines)), -1e4)

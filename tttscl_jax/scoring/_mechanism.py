@@ -146,7 +146,7 @@ def fit_of(stats: Stats, family: _Family) -> tuple[Array, Continuous, Classifier
     return jax.lax.switch(family.kind - ORDERED, branches[: 2 + bool(stats.model.many_levels)])
 
 
-def regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Array]:
+def _regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Array]:
     """With the bounds on the child's values."""
     y = stats.features[family.view, family.child, 0]
     steps = None
@@ -158,7 +158,7 @@ def regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Array]:
 
 
 def _regress(stats: Stats, family: _Family) -> tuple[Array, Continuous]:
-    grid, bounds = regressions_of(stats, family)
+    grid, bounds = _regressions_of(stats, family)
     form, noise = jnp.unravel_index(grid.evidence.argmax(), grid.evidence.shape)
     regression, link, strays = take((grid.regressions, grid.links, grid.strays), form)
     best = Continuous(regression, noise, grid.scales[form, noise], bounds, link, strays)

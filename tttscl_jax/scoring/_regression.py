@@ -65,7 +65,6 @@ class _Fit(NamedTuple):
     log_likelihood: Array  # under normal noise, less the shrinkage
     shrinkage: Array  # the coefficients' cost under their prior
     penalty: Array  # what else the evidence lacks
-    errors: Array  # W such that W' W is the coefficients' covariance
 
 
 class _Ridge(NamedTuple):
@@ -75,7 +74,6 @@ class _Ridge(NamedTuple):
     log_likelihood: Array
     shrinkage: Array
     penalty: Array
-    errors: Array
 
 
 class _Variances(NamedTuple):
@@ -89,10 +87,8 @@ class Hypotheses(NamedTuple):
     evidence: Array
     scales: Array  # of the noise
     regressions: Regression
-    errors: Array
     links: Link | None  # None if the table has no ordered variable
     strays: Strays | None  # None under normal noise
-    stray_errors: Array
 
 
 def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: Any, is_ordered: Any) -> Hypotheses:
@@ -163,7 +159,7 @@ def _form(model: Model, fit: _Fit, log_likelihoods: Array, scales: Array, link: 
     """One row of the grid, without strays."""
     strays = no_strays(model.max_parents)
     evidence = log_likelihoods - model.penalize * fit.penalty
-    return Hypotheses(evidence, scales, fit.regression, fit.errors, link, strays, jnp.diag(0 * strays.odds))
+    return Hypotheses(evidence, scales, fit.regression, link, strays)
 
 
 def _has_suspects(residuals: list[Rows], parents: Parents, weights: Rows) -> Array:
@@ -200,16 +196,14 @@ def _with_strays(
         mixture = fit_mixture(y, fit.residuals, drivers, weights, suspects(fit.residuals, weights * (1 - is_stray)))
         fit = fit._replace(penalty=fit.penalty + mixture.penalty)
         form = _form(model, fit, mixture.log_likelihoods - fit.shrinkage, mixture.scales, _NO_LINK)
-        return form._replace(strays=mixture.strays, stray_errors=mixture.errors)
+        return form._replace(strays=mixture.strays)
 
     return jax.vmap(as_mixture)(_stacked(fits))
 
 
 def _with_curves(straight: _Fit, ridge: _Ridge) -> _Fit:
     regression = straight.regression._replace(coefficients=ridge.coefficients)
-    return _Fit(
-        regression, ridge.residuals, straight.spread, ridge.log_likelihood, ridge.shrinkage, ridge.penalty, ridge.errors
-    )
+    return _Fit(regression, ridge.residuals, straight.spread, ridge.log_likelihood, ridge.shrinkage, ridge.penalty)
 
 
 def _stacked(fits: list[_Fit]) -> _Fit:
@@ -241,8 +235,7 @@ def _straight(y: Rows, parents: Parents, features: Array, gram: Array, weights: 
     variance = _mean_square(residuals, weights)
     log_likelihood = -n / 2 * (jnp.log(variance) + LOG_2_PI_E)
     penalty = parents.used.sum() * jnp.log(jnp.maximum(n, 1)) / 2
-    errors = jnp.pad(jnp.sqrt(variance) * factor, (0, len(features) - lines))
-    return _Fit(regression, residuals, jnp.ones_like(y), log_likelihood, jnp.zeros(()), penalty, errors)
+    return _Fit(regression, residuals, jnp.ones_like(y), log_likelihood, jnp.zeros(()), penalty)
 
 
 def _tuned_ridge(
@@ -298,9 +291,7 @@ def _varying(y: Rows, parents: Parents, features: Array, weights: Rows, ridge: _
     ridge = _ridge(y, features, gram, weights, precision, _prior(parents, features, variances))
     regression = Regression(ridge.coefficients, spread, mean_scale)
     penalty = ridge.penalty + spread_penalty
-    return _Fit(
-        regression, ridge.residuals, 1 / inverse_deviation, ridge.log_likelihood, ridge.shrinkage, penalty, ridge.errors
-    )
+    return _Fit(regression, ridge.residuals, 1 / inverse_deviation, ridge.log_likelihood, ridge.shrinkage, penalty)
 
 
 def _prior(parents: Parents, features: Array, variances: _Variances) -> Array:
@@ -334,7 +325,7 @@ def _ridge(y: Rows, features: Array, gram: Array, weights: Rows, precision: Rows
     penalty = (log_determinant + jnp.log(prior).sum()) / 2 - intercept_penalty
     posterior_variances = (factor**2).sum(0)
     freedom = jnp.clip(1 - posterior_variances / prior, 0, 1)
-    return _Ridge(coefficients, residuals, freedom, log_likelihood, size / (2 * c), penalty, jnp.sqrt(c) * factor)
+    return _Ridge(coefficients, residuals, freedom, log_likelihood, size / (2 * c), penalty)
 
 
 def _fit_spread(squares: Rows, drivers: Array, weights: Rows) -> tuple[Array, Array]:

@@ -37,7 +37,6 @@ from tttscl_jax.scoring._score import local_score
 from tttscl_jax.scoring._sim import SIM, intervene, sample
 from tttscl_jax.scoring._sketch import Sketch
 from tttscl_jax.scoring._stats import Stats, prepare_problem
-from tttscl_jax.scoring._uncertain import Uncertain, uncertain_fit
 from tttscl_jax.simulation import forward_sample
 
 # Most parent sets are small, and a program with fewer slots gives them the same score in a fraction of the time.
@@ -179,7 +178,7 @@ class RegressionScorer(Scorer):
         scores = np.zeros((len(children), 2), np.float32)
         for size in np.unique(slots).tolist():
             some = slots == size
-            scores[some], _ = self._by_kind(_score_and_fit, size, *take((views, children, parents, also), some))
+            scores[some], _ = self._by_kind(size, *take((views, children, parents, also), some))
         return scores.T
 
     def _slots(self, sizes: np.ndarray, least: int = USUAL_SLOTS) -> np.ndarray:
@@ -200,18 +199,11 @@ class RegressionScorer(Scorer):
     def additive(self, views: np.ndarray) -> Additive:
         """The table, with each variable in its own view."""
         features = np.asarray(self.stats.features)
-        return Additive(features, views, min(self._rows, features.shape[-1]))
+        return Additive.of_rows(features, views, min(self._rows, features.shape[-1]))
 
     def best_views(self, dag: Bool[np.ndarray, "d d"]) -> np.ndarray:
         """Those that suit each variable's parents in the DAG."""
         return self._fit_families(np.arange(self.own), dag.T[: self.own]).view
-
-    def uncertain(self, children: np.ndarray, parents: Bool[np.ndarray, "f d"]) -> Uncertain:
-        """With leading axes for the families and their views."""
-        families, views = np.indices((len(children), self.views)).reshape(2, -1)
-        each = children[families]
-        fits = self._by_kind(uncertain_fit, self.stats.model.max_parents, views, each, parents[families], each)
-        return jax.tree.map(lambda leaf: leaf.reshape(len(children), self.views, *leaf.shape[1:]), fits)
 
     def sim(self, models: Models) -> SIM:
         """The first of the models, without its padding."""
@@ -228,21 +220,21 @@ class RegressionScorer(Scorer):
         families = np.tile(np.arange(count), self.views)
         children = children[families]
         slots = int(self._slots(parents.sum(1)).max())
-        scores, mechanisms = self._by_kind(_score_and_fit, slots, views, children, parents[families], children)
+        scores, mechanisms = self._by_kind(slots, views, children, parents[families], children)
         return take(mechanisms, scores[:, 0].reshape(self.views, count).argmax(0) * count + np.arange(count))
 
     def _sampler(self, parents: np.ndarray) -> tuple[Callable, Any]:
         return _sample_regressions, SIM(self._model(self._slots(parents.sum(1)).max()), None, self.stats.encoder, None)
 
-    def _by_kind(self, function: Callable, slots: int, *families: np.ndarray) -> Any:
+    def _by_kind(self, slots: int, *families: np.ndarray) -> Any:
         """Children of one kind go together, so that a batch runs only that kind's likelihood."""
         views, children, parents, also = families
         stats = dataclasses.replace(self.stats, model=self._model(slots))
-        results = _result_bytes(stats.model) + 24 * stats.model.features**2 * (function is uncertain_fit)
+        results = _result_bytes(stats.model)
         effort = THOROUGH if self._is_large and slots <= self._least_slots else QUICK  # where most of the work goes
         work = _work(self.own_width, family_bytes(stats.model, stats.features.shape[-1]), results, effort)
         items = views, children, self._padded(parents), also
-        return map_items(self.mesh, function, stats, items, work, self._kinds[children])
+        return map_items(self.mesh, _score_and_fit, stats, items, work, self._kinds[children])
 
 
 def make_scorer(mesh: Mesh, problem: Problem, built_in: RegressionScorer, score: Opaque) -> Scorer:

@@ -48,7 +48,6 @@ class Mixture(NamedTuple):
     scales: Array  # of each family of noise about the regression
     log_likelihoods: Array  # under each
     penalty: Array
-    errors: Array  # W such that W' W is the covariance of the odds
 
 
 def no_strays(slots: int) -> Strays:
@@ -85,10 +84,10 @@ def fit_mixture(y: Rows, residuals: Rows, features: Array, weights: Rows, is_str
         noise = jnp.sqrt(jnp.maximum(_mean(residuals**2, weights * (1 - is_stray)), PIVOT_FLOOR))
         as_stray = dot(odds, features) + _log_normal(y - mean, scale)
         is_stray = jax.nn.sigmoid(as_stray - _log_normal(residuals, noise))
-        return (odds, is_stray), (Strays(odds, mean, scale), noise, factor, log_determinant)
+        return (odds, is_stray), (Strays(odds, mean, scale), noise, log_determinant)
 
     rounds = jax.lax.scan(improve, (jnp.asarray(prior_odds), is_stray), length=_ROUNDS)[1]
-    strays, noise, factor, log_determinant = take(rounds, -1)
+    strays, noise, log_determinant = take(rounds, -1)
 
     # A row that normal noise allows may lie outside a light-tailed one, so each family has strays of its own.
     log_odds = dot(strays.odds, features)
@@ -102,7 +101,7 @@ def fit_mixture(y: Rows, residuals: Rows, features: Array, weights: Rows, is_str
     # Results store the mean, and that of one stray is its value. So it is rounded, the finer the more there are.
     grid = jnp.exp2(-jnp.round(jnp.log2(1 + (weights * (1 - is_regular[0])).sum())))
     strays = strays._replace(mean=jnp.round(strays.mean / grid) * grid)
-    return Mixture(strays, scales, (weights * by_row).sum(1), penalty, factor)
+    return Mixture(strays, scales, (weights * by_row).sum(1), penalty)
 
 
 def mixed(strays: Strays, log_odds: Rows, y: Rows, regular: Array) -> Array:

@@ -5,7 +5,9 @@ from tttscl_jax.settings._combinations import (
     FACTOR,
     GAPS,
     INNOVATIONS,
+    NOT_WITH_A_DAG,
     OTHER_SCORE,
+    OWN_DAG,
     SOFT,
     SOME_HIDDEN,
     TOO_WIDE,
@@ -14,4 +16,14 @@ from tttscl_jax.settings._combinations import (
     may_use,
 )
 from tttscl_jax.settings._parts import Broad, Parts, beliefs_about
-from tttscl_jax.settings._settings import BUILT_IN, GIVEN, PRESETS, SCRATCH, Settings, resolve, resolve_start
+from tttscl_jax.settings._settings import (
+    BUILT_IN,
+    GIVEN,
+    MOST_PARENTS,
+    MOST_SEARCHED_PARENTS,
+    PRESETS,
+    SCRATCH,
+    Settings,
+    resolve,
+    resolve_start,
+)

@@ -18,6 +18,7 @@ def lacking(capability: str) -> str:
 
 
 OTHER_SCORE = "a score other than the built-in one"
+OWN_DAG = "your own DAG"
 TOO_WIDE = f"over {MOST_MIXED} variables"
 _FROM_SCRATCH = "A network is trained from scratch, which adds less. Pass --pretrained=none to choose that."
 CLASHES = (
@@ -40,12 +41,20 @@ CLASHES = (
     Clash(
         "The model of soft interventions", lacking("views"), "Each is read as hard, and as acting on its targets alone."
     ),
+    Clash("The model of soft interventions", OWN_DAG, "Each is read as hard, and as acting on its targets alone."),
     Clash("The view within conditions", lacking("views"), "Contexts are modelled only as causes."),
     Clash("The view of what is new in each row", lacking("views"), "Drifting rows are searched only as they are."),
+    Clash(
+        "The view of what is new in each row", OWN_DAG, "It is tested on the rows as they are, which count for less."
+    ),
     Clash("The model of gaps", OTHER_SCORE, "Gaps hold random draws, and the evidence counts for less."),
     Clash("The model of gaps", "kernel=edge", "Gaps hold random draws, and the evidence counts for less."),
 )
 PRETRAINED, SOME_HIDDEN, ALL_HIDDEN, FACTOR, SOFT, WITHIN, INNOVATIONS, GAPS = dict.fromkeys(c.feature for c in CLASHES)
+
+
+# Nothing is searched under a given DAG, so these settings and keywords are refused beside one.
+NOT_WITH_A_DAG = ("lags", "network", "hidden_causes", "bootstrap", "seed_graph", "edge_prior", "score", "module")
 
 
 def clash_with(feature: str, obstacles: Collection[str]) -> Clash | None:

@@ -8,7 +8,7 @@ from tttscl_jax.graphs import Constraints, ancestry
 from tttscl_jax.models import Blueprint
 from tttscl_jax.runtime import Opaque, pad_to
 from tttscl_jax.scoring import capabilities_of
-from tttscl_jax.tables import Data, traits_of
+from tttscl_jax.tables import Data, GivenDag, traits_of
 
 # A variable usually follows its own last value, the calendar and its conditions. To leave one out by mistake
 # makes false edges, and to keep one makes none.
@@ -34,6 +34,7 @@ class Parts(NamedTuple):
     broad: Broad | None = None  # without it, the network starts from scratch
     forbidden_paths: tuple[tuple[int, int], ...] = ()
     obstacles: frozenset[str] = frozenset()  # whatever about the run is in the table of clashes
+    dag: GivenDag | None = None  # to take as given, in place of a search
 
     def supports(self, capability: str) -> bool:
         """Of the score."""

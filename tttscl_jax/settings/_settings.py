@@ -12,6 +12,7 @@ from tttscl_jax.settings._combinations import PRETRAINED, clash_with, warning_of
 GIVEN = "given"  # the `seed_graph`, or the `pretrained`, of a run that starts from a user's own
 BUILT_IN = "builtin"
 SCRATCH = "none"
+MOST_SEARCHED_PARENTS, MOST_PARENTS = 16, 64  # the second is for a given DAG
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,7 +23,9 @@ class Settings(Validated):
 
     mechanism: str = setting("adaptive", "How a variable may depend on its parents.", choices=MECHANISMS)
     noise: str = setting("adaptive", "What its noise may be like.", choices=NOISES)
-    max_parents: int = setting(16, "The most parents that a variable may have, up to one per 4 rows.", low=1, high=16)
+    max_parents: int = setting(
+        16, "The most parents that a variable may have, up to one per 4 rows.", low=1, high=MOST_PARENTS
+    )
     penalize: bool = setting(True, "Subtract the complexity penalty from the log-likelihood.")
     edge_penalty: float = setting(2.0, "Lambda: a further cost per edge, in nats.", low=0, high=1e6)
 

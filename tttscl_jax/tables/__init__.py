@@ -5,7 +5,7 @@ from tttscl_jax.tables._choices import COLUMN_CHOICES
 from tttscl_jax.tables._data import Data, Given
 from tttscl_jax.tables._domains import Tables, as_tables, column_order
 from tttscl_jax.tables._example import example
-from tttscl_jax.tables._given_graphs import edge_prior_of, seed_graph_of
+from tttscl_jax.tables._given_graphs import GivenDag, dag_of, edge_prior_of, seed_graph_of
 from tttscl_jax.tables._interventions import Experiments, experiments_of
 from tttscl_jax.tables._knowledge import Knowledge
 from tttscl_jax.tables._regimes import conditions_of, softened

@@ -1,15 +1,47 @@
-"""A user's seed graph, and their prior on each edge, as matrices over a table's variables."""
+"""A user's own DAG, their seed graph, and their prior on each edge, as matrices over a table's variables."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from tttscl_jax.io import Names, read_edges, read_matrix
+from tttscl_jax.io import Arrow, Names, Written, over_columns, parse_graph, read_edges, read_matrix, read_text
 from tttscl_jax.runtime import InputError, local_path
+
+
+class GivenDag(NamedTuple):
+    edges: np.ndarray  # [d, d]
+    reach: np.ndarray  # [k, d]: the columns that each of its hidden causes acts on
+
+
+def dag_of(graph: Any, names: Names) -> GivenDag:
+    """From a file, its text, a list of pairs of names, a `networkx.DiGraph` or a matrix.
+
+    A column that is not in use is latent, so that the paths through it still count.
+    """
+    if isinstance(graph, str) and any(sign in graph for sign in ("\n", "->", "<-")):
+        written = parse_graph(graph, "dag", names)
+    elif isinstance(graph, str | os.PathLike):
+        written = parse_graph(read_text(local_path(graph)), local_path(graph), names)
+    elif isinstance(graph, nx.Graph):
+        latents = {node for node, own in graph.nodes(data=True) if own.get("role") or own.get("observed") == "no"}
+        kind = "->" if graph.is_directed() else "--"
+        arrows = [Arrow("dag", cause, kind, effect) for cause, effect in graph.edges()]
+        written = Written(arrows, frozenset(latents | set(getattr(graph, "latents", ()))))
+    elif isinstance(graph, np.ndarray | pd.DataFrame):
+        pairs = np.argwhere(np.nan_to_num(_matrix(graph, names, "dag")))
+        written = Written([Arrow("dag", names.present[i], "->", names.present[j]) for i, j in pairs])
+    else:
+        edges = list(graph) if isinstance(graph, Iterable) else [graph]
+        if bad := [edge for edge in edges if not isinstance(edge, list | tuple) or len(edge) != 2]:
+            raise InputError(f"dag: give each edge as a cause and an effect, not {bad[0]!r}.")
+        written = Written([Arrow("dag", cause, "->", effect) for cause, effect in edges])
+    dag = GivenDag(*over_columns(written, names, absent_are_latent=True))
+    _require_acyclic(dag.edges, names, "dag")
+    return dag
 
 
 def seed_graph_of(graph: Any, names: Names) -> np.ndarray:
@@ -22,9 +54,7 @@ def seed_graph_of(graph: Any, names: Names) -> np.ndarray:
         if isinstance(graph, list | tuple | set):
             graph = dict.fromkeys(map(_hashable, graph), 1)
         adjacency = np.nan_to_num(_matrix(graph, names, "seed_graph")) != 0
-    if not nx.is_directed_acyclic_graph(nx.DiGraph(adjacency)):
-        cycle = [names.present[i] for i, _ in nx.find_cycle(nx.DiGraph(adjacency))]
-        raise InputError(f"seed_graph has the cycle {' -> '.join([*cycle, cycle[0]])}. Remove one of its edges.")
+    _require_acyclic(adjacency, names, "seed_graph")
     return adjacency
 
 
@@ -39,6 +69,12 @@ def edge_prior_of(prior: Any, names: Names) -> np.ndarray:
         edge = f"{names.present[i]} -> {names.present[j]}"
         raise InputError(f"edge_prior: give {edge} a probability from 0 to 1, not {matrix[i, j]:g}.")
     return np.nan_to_num(matrix, nan=0.5)
+
+
+def _require_acyclic(adjacency: np.ndarray, names: Names, where: str) -> None:
+    if not nx.is_directed_acyclic_graph(nx.DiGraph(adjacency)):
+        cycle = [names.present[i] for i, _ in nx.find_cycle(nx.DiGraph(adjacency))]
+        raise InputError(f"{where} has the cycle {' -> '.join([*cycle, cycle[0]])}. Remove one of its edges.")
 
 
 def _hashable(pair: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from tttscl_jax.scoring._additive import Additive
+from tttscl_jax.scoring import Additive
 
 _CANDIDATES = 12  # each variable's commonest parents over the graphs
 _SWEEPS = 24
@@ -66,7 +66,9 @@ def _children(additive: Additive, dags: np.ndarray, touched: Int[np.ndarray, " t
         ranked = np.argsort(np.where(np.arange(len(shares)) == j, 1, -shares), kind="stable")
         candidates = ranked[: np.clip(np.count_nonzero(shares), 1, _CANDIDATES)]
         columns = additive.effects_on(j, candidates, shares[candidates] > 0.5).columns
-        parts.append((candidates, np.r_[additive.values[j, None], columns.reshape(-1, additive.rows)].astype(float)))
+        parts.append(
+            (candidates, np.r_[additive.values[j, None], columns.reshape(2 * len(candidates), -1)].astype(float))
+        )
     every = np.concatenate([columns for _, columns in parts])
     variances, axes = np.linalg.eigh(every @ every.T)
     is_kept = variances > 1e-9
