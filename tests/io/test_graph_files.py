@@ -130,6 +130,7 @@ def test_a_column_that_is_left_out_is_latent():
     [
         ("a -> b -> c -> a", "has the cycle a -> b -> c -> a"),
         ("dag { a -> b; b -- c }", "b -- c is not a directed edge"),
+        ("a -> b\nb -- c", "line 2: b -- c is not a directed edge"),
         ("graph {\n a -- b }", "not a directed edge"),
         ("dag { a -> b", "brace is not closed"),
         ("digraph { a -> -> b }", "not valid DOT"),

@@ -18,7 +18,8 @@ _FREE_VARIANCE = 100.0  # of a coefficient, over the outcome's
 _LEAST_VARIANCE = 0.15  # in squared standard errors
 _FIRST_VARIANCE = 10.0
 _RELUCTANCE = 0.7  # degrees of freedom that a group must pay for, so that chance seldom lifts its penalty
-_LEAST_NOISE = 1e-6  # float32 sees no less
+_SOME_NOISE = 0.1  # rows' worth, so that a fit through every row is not taken for an exact one
+_LEAST_RIDGE = 1e-6  # float32 sees no less
 _ROUNDS = 8
 _AT_ONCE = 32
 
@@ -65,13 +66,13 @@ def _fit(shared: tuple, kind: Array, regression: Regression) -> Fit:
     def step(state: tuple[Array, Fit], _: None) -> tuple[tuple[Array, Fit], None]:
         scales, last = state
         prior = jnp.where(groups == FREE, _FREE_VARIANCE, scales * variances)
-        ridges = jnp.where(is_used, last.noise / rows / prior, 1)
+        ridges = jnp.where(is_used, last.noise / rows / prior + _LEAST_RIDGE, 1)
         root = whitener(gram + jnp.diag(ridges))[0]
         coefficients = dot(dot(root, crosses), root)
         freedoms = (1 - ridges * (root**2).sum(0)).clip(0) * is_used
 
         left = 1 - dot(coefficients, crosses + ridges * coefficients)
-        noise = jnp.maximum(left * rows / jnp.maximum(rows - 1 - freedoms.sum(), 1), _LEAST_NOISE)
+        noise = (left.clip(0) * rows + _SOME_NOISE) / jnp.maximum(rows - 1 - freedoms.sum(), 1)
         sizes = summed(coefficients**2 / jnp.where(is_used, variances, 1))
         scales = jnp.maximum(sizes / (summed(freedoms) + _RELUCTANCE), _LEAST_VARIANCE * noise / rows)
         return (scales, Fit(coefficients, root, ridges, noise, freedoms.sum())), None

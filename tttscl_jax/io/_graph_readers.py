@@ -107,6 +107,8 @@ def _arrows(text: str, source: Path | str) -> Written:
     """Such as `a -> b -> c`. A line with no arrow is a title or a note."""
     arrows = []
     for number, line in enumerate(text.splitlines(), 1):
+        if undirected := re.fullmatch(r"([^#<>]*\w)\s+(--+|o-o)\s+(\w[^<>]*)", line):
+            arrows.append(Arrow(f"{source}, line {number}", *undirected.groups()))
         for statement in [] if line.lstrip().startswith("#") else line.split(";"):
             words = [word.strip().strip("\"',") for word in _ARROW.split(statement)]
             arrows += [Arrow(f"{source}, line {number}", *words[k : k + 3]) for k in range(0, len(words) - 2, 2)]
