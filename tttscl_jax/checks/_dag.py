@@ -29,6 +29,7 @@ _WAVES = 200  # the most random features, which stand for any smooth function of
 _SHAPES, _PARTNERS = 4, 3  # a cause is tried by its first features, and by its products with the first parents
 _LABELS = 4  # the features of a categorical child that are tested
 _TRIFLE = 0.015  # a correlation that a slightly wrong curve may leave, however many rows there are
+_MISSED = 0.3
 _MOST_MISSING = 50
 
 
@@ -144,7 +145,12 @@ def _evidence(
     def left_of(values: np.ndarray) -> np.ndarray:
         return values - basis @ (basis.T @ values)
 
-    residuals = left_of(table.features[child][rows, : min(table.lines[child], _LABELS)])
+    values = table.features[child][rows, : min(table.lines[child], _LABELS)]
+    residuals = left_of(values)
+    if trifle and len(given) > 1:  # where parents interact, the basis is likely to have missed some more of that
+        plain = _basis(rng, table, rows, given, is_additive=True)
+        ratio = (residuals**2).sum() / ((values - plain @ (plain.T @ values)) ** 2 + 1e-9).sum()
+        trifle += _MISSED * max(1 - ratio * (n - plain.shape[1]) / (n - basis.shape[1]), 0) / np.log(n)
     partners = pad_to(table.scores[np.ix_(rows, given[:_PARTNERS])], _PARTNERS)
     shapes = np.stack([pad_to(table.features[i][rows, :_SHAPES], _SHAPES) for i in causes], 1)
     tried = np.concatenate([shapes, shapes[..., :1] * partners[:, None]], -1)
@@ -178,7 +184,9 @@ def _normal_score(
     return (np.cbrt(chi_square / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
 
 
-def _basis(rng: np.random.Generator, table: _Table, rows: np.ndarray, given: np.ndarray) -> Float[np.ndarray, "n p"]:
+def _basis(
+    rng: np.random.Generator, table: _Table, rows: np.ndarray, given: np.ndarray, *, is_additive: bool = False
+) -> Float[np.ndarray, "n p"]:
     """Orthonormal functions of the given columns: as many as the rows allow, the plainest first."""
     n = rows.sum()
     most = n // _ROWS_PER_FEATURE
@@ -188,7 +196,7 @@ def _basis(rng: np.random.Generator, table: _Table, rows: np.ndarray, given: np.
     curves = [features[:, k : k + 1] for k in range(1, knots_for(n)) for features, lines in own if lines == 1]
     parts += curves[: _SHAPES * len(given)]
 
-    if len(given) > 1:
+    if len(given) > 1 and not is_additive:
         labels = [i for i, (features, lines) in zip(given, own, strict=True) if features.shape[1] <= max(lines, 4)]
         _, cells = np.unique(row_hashes(table.x[np.ix_(rows, labels)]), return_inverse=True)
         parts += [cells[:, None] == np.arange(cells.max())] if cells.max() < most else []
