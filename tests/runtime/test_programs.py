@@ -23,7 +23,7 @@ class Factor:
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    _executables._cpu_options(_executables.QUICK)
+    _executables._cpu_options(_executables.QUICK, False)
     _executables.load.cache_clear()
     return tmp_path / "tttscl_jax"
 

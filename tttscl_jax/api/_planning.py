@@ -176,7 +176,8 @@ def _add_dag(known: Knowledge, dag: GivenDag, settings: Settings) -> Settings:
     """Its edges are required and all others forbidden, and checked like the rest. The settings make room for them."""
     names = np.array(known.names.present, object)
     known.add_edges(names[np.argwhere(dag.edges)], "your dag", is_required=True)
-    known.forbidden |= {(i, j): "your dag" for i, j in np.argwhere(~dag.edges).tolist()}
+    for cause, effects in enumerate(dag.edges):
+        known.forbid([cause], np.flatnonzero(~effects).tolist(), "your dag")
     parents = dag.edges.sum(0) + dag.reach.sum(0)
     if parents.max() > MOST_PARENTS:
         raise InputError(f"dag: {names[parents.argmax()]!r} has {parents.max()} causes. The limit is {MOST_PARENTS}.")
