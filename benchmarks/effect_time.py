@@ -25,7 +25,7 @@ def _long(rows: int) -> str:
     """On ten variables, once its programs are compiled."""
     x, dag = linear_table(10, rows)
     result = tttscl_jax.discover(x, dag=dag, mechanism="linear", noise="gaussian")
-    cause, effect = _farthest(dag)
+    cause, effect = (f"x{j}" for j in _farthest(dag))
     result.effect(cause, effect)
     tracemalloc.start()
     start = time.perf_counter()
