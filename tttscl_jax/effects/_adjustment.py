@@ -24,7 +24,7 @@ from tttscl_jax.effects._cautions import OTHERS, opposite_signs, without_overlap
 from tttscl_jax.effects._design import Design, Moments, moments_of
 from tttscl_jax.effects._errors import robust_variances
 from tttscl_jax.effects._question import Estimate, Question, Split, bent, moves, require_rows
-from tttscl_jax.effects._ridge import FREE, Regression, fit_all, padded_size
+from tttscl_jax.effects._ridge import CURVES, Regression, fit_all, groups_of, padded_size
 from tttscl_jax.effects._roles import Roles
 from tttscl_jax.effects._sample import Sample, as_cause, as_outcome, complete
 from tttscl_jax.runtime import pad_to, take
@@ -36,7 +36,6 @@ _LINES = 96, 512  # the range of how many the adjusted columns may have in all
 # How many of the columns, the most relevant first, get each further sort of feature.
 _CURVED, _MODIFIERS, _CURVED_MODIFIERS, _PAIRED = 12, 32, 4, 5
 _MODIFIED = 4  # of a category's features, those whose effects may vary
-_FAINT, _CURVES = 1, 2  # the group of the lines that a draw has no edge for; and the first column's curves
 _FEW_KNOTS, _CURVE_RIDGE = 6, 20  # of the propensity score; and in rows
 _RANKED_ROWS = 20_000
 
@@ -56,13 +55,13 @@ def adjusted(
     rows = rows & ~np.isnan(x) & ~np.isnan(y)
     columns = _ranked(sample, question, roles, rows)
     others = [as_cause(data, j) for j in columns]
-    is_confounder = roles.confounders[:, columns].mean(0) > _OFTEN
-    rows = complete(rows, itertools.compress(others, is_confounder), max(_LEAST_COMPLETE, rows.sum() / 20))
+    confounding = roles.confounders[:, columns].mean(0)
+    rows = complete(rows, itertools.compress(others, confounding > _OFTEN), max(_LEAST_COMPLETE, rows.sum() / 20))
     require_rows(data, question, x[rows], is_asked[rows])
 
     values = [column[rows] for column in (x, *others)]
     is_categorical = [data.levels[j] > 0 for j in (question.cause, *columns)]
-    is_tied = roles.confounders[:, columns].mean(0) > 0.5
+    is_tied = confounding > 0.5
     score = _propensity_score(values, is_categorical, is_tied)
     design = _design([values[0], score, *values[1:]], [is_categorical[0], False, *is_categorical[1:]])
     outcomes, is_asked = question.outcomes(y[rows]), is_asked[rows]
@@ -166,10 +165,10 @@ def _regressions(
     safe, needed = np.pad(ways, ((0, 0), (0, 0), (OTHERS, 0)), constant_values=True).swapaxes(0, 1)
     safe[:, 1], needed[:, 1] = ways[:, 0, is_tied].all(1), False  # the propensity score
     owners = design.owners
-    own_groups = np.where(design.is_line, np.where(needed[:, owners], FREE, _FAINT), _CURVES + owners)
+    own_groups = groups_of(design.is_line, needed[:, owners], owners)
     # Each column's products with the cause are one group, and all the other products are another.
     first, second = owners[design.products].T
-    product_groups = _CURVES + len(design.columns) + np.where(first == 0, second, 0)
+    product_groups = CURVES + len(design.columns) + np.where(first == 0, second, 0)
     groups = np.c_[own_groups, np.tile(product_groups, (len(ways), 1))]
     variances = design.variances * np.c_[safe[:, owners], safe[:, first] & safe[:, second]]
 

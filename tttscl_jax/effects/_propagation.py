@@ -18,7 +18,7 @@ from tttscl_jax.checks import spline_of
 from tttscl_jax.effects._confounding import slope_biases
 from tttscl_jax.effects._design import Design, Moments, moments_of
 from tttscl_jax.effects._question import Estimate, Question, bent, moves, require_rows
-from tttscl_jax.effects._ridge import FREE, Regression, fit_all, padded_size
+from tttscl_jax.effects._ridge import Regression, fit_all, groups_of, padded_size
 from tttscl_jax.effects._sample import Sample, as_outcome, complete, left_alone
 from tttscl_jax.graphs import Draws, by_variable, reached
 from tttscl_jax.runtime import pad_to, take
@@ -31,7 +31,6 @@ _MOST_HIDDEN = 24  # causes in one draw: its factors, and then its likeliest pai
 _LEAST_COMPLETE = 0.5  # of the rows. If fewer have no gap, the gaps are filled with draws
 _LEAST_WHOLE = 30  # rows with no intervention, from which to judge hidden causes
 _FARTHEST = 1e6  # in standard deviations, so that an unstable series stays finite
-_FAINT, _CURVES = 1, 2
 
 
 class _System(NamedTuple):
@@ -86,7 +85,7 @@ def propagated(
     moments = dict(zip(masks, moments_of(design, outcomes / scale, list(masks.values())), strict=True))
 
     inflation = sample.inflation / known
-    equations = _equations(mesh, rng, system, design, [moments[mask.tobytes()] for mask in own], inflation)
+    equations = _equations(mesh, system, design, [moments[mask.tobytes()] for mask in own], inflation)
     if is_judged:
         additive = _additive(design, moments[whole.tobytes()], inflation)
         biases = slope_biases(rng, additive, system.edges, system.reach)
@@ -97,7 +96,7 @@ def propagated(
     means = moments[own[system.children.tolist().index(system.effect)].tobytes()]
     shifts = moves(splines[system.cause], question, means.means[:-1][is_cause])
     responses = [
-        _response(system, design, question, _coefficients(system, design, equations, k, bias, means), shifts)
+        _response(system, design, question, _coefficients(rng, system, design, equations, k, bias, means), shifts)
         for k, bias in enumerate(biases)
     ]
     is_cause_or_lag = _source(system.previous) == system.cause
@@ -168,12 +167,9 @@ class _Equations(NamedTuple):
     means: np.ndarray  # [e, p]
     roots: np.ndarray  # [e, p, p]: W, such that W' W is the coefficients' covariance
     of_draws: list[np.ndarray]  # those that each draw uses
-    rng: np.random.Generator
 
 
-def _equations(
-    mesh: Mesh, rng: np.random.Generator, system: _System, design: Design, moments: list[Moments], inflation: float
-) -> _Equations:
+def _equations(mesh: Mesh, system: _System, design: Design, moments: list[Moments], inflation: float) -> _Equations:
     owners, is_line, variances = design.owners, design.is_line, design.variances
     outcome = len(owners)
     is_of_cause = _source(system.previous)[owners] == system.cause
@@ -186,8 +182,7 @@ def _equations(
             (faint,) = np.nonzero(system.faint[owners, child] & is_line & ~is_parent)
             faint = faint[np.argsort(~is_of_cause[faint], kind="stable")[:_MOST_FAINT]]
             inputs = np.r_[np.flatnonzero(is_parent), faint]
-            curves = _CURVES + np.unique(owners[inputs], return_inverse=True)[1]
-            groups = np.where(is_line[inputs], np.where(is_parent[inputs], FREE, _FAINT), curves)
+            groups = groups_of(is_line[inputs], is_parent[inputs], np.unique(owners[inputs], return_inverse=True)[1])
             for draw in np.flatnonzero(which == k):
                 of_draws[draw] += range(len(listed), len(listed) + len(outputs))
             listed += [(own, inputs, output, groups) for output in outputs]
@@ -212,7 +207,6 @@ def _equations(
         means=fits.coefficients * scales,
         roots=fits.root * errors[:, None],
         of_draws=[np.array(own) for own in of_draws],
-        rng=rng,
     )
 
 
@@ -225,15 +219,19 @@ def _additive(design: Design, moments: Moments, inflation: float) -> Additive:
 
 
 def _coefficients(
-    system: _System, design: Design, equations: _Equations, draw: int, biases: np.ndarray, moments: Moments
+    rng: np.random.Generator,
+    system: _System,
+    design: Design,
+    equations: _Equations,
+    draw: int,
+    biases: np.ndarray,
+    moments: Moments,
 ) -> Float[np.ndarray, "p p"]:
     """From each feature to each other, and to the outcome, which comes last."""
     inputs, outputs, means, roots = take(equations[:4], equations.of_draws[draw])
     size = len(design.owners) + 1
     matrix = np.zeros((size, size))
-    matrix[inputs, outputs[:, None]] = (
-        means + (equations.rng.standard_normal((len(means), 1, len(roots[0]))) @ roots)[:, 0]
-    )
+    matrix[inputs, outputs[:, None]] = means + (rng.standard_normal((len(means), 1, len(roots[0]))) @ roots)[:, 0]
     causes, children = np.nonzero(biases[:, system.children])
     for i, j in zip(causes, system.children[children], strict=True):
         line, child_line = design.starts[[i, j]]

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
 from tttscl_jax.runtime import Work, dot, map_items
 from tttscl_jax.scoring import whitener
 
-FREE = 0  # the group that has no penalty to speak of
+# The groups: lines with no penalty to speak of; the other lines; and from there on, each column's curves.
+_FREE, _FAINT, CURVES = range(3)
 _FREE_VARIANCE = 100.0  # of a coefficient, over the outcome's
 _LEAST_VARIANCE = 0.15  # in squared standard errors
 _FIRST_VARIANCE = 10.0
@@ -42,6 +44,11 @@ class Fit(NamedTuple):
     freedom: Any  # the effective number of coefficients
 
 
+def groups_of(is_line: np.ndarray, is_free: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Of each feature. `owners` numbers the columns that they are of, from zero."""
+    return np.where(is_line, np.where(is_free, _FREE, _FAINT), CURVES + owners)
+
+
 def padded_size(features: int) -> int:
     """Few sizes, so that questions share programs."""
     return max(48, 3 << (-(-features // 3) - 1).bit_length())
@@ -65,7 +72,7 @@ def _fit(shared: tuple, kind: Array, regression: Regression) -> Fit:
 
     def step(state: tuple[Array, Fit], _: None) -> tuple[tuple[Array, Fit], None]:
         scales, last = state
-        prior = jnp.where(groups == FREE, _FREE_VARIANCE, scales * variances)
+        prior = jnp.where(groups == _FREE, _FREE_VARIANCE, scales * variances)
         ridges = jnp.where(is_used, last.noise / rows / prior + _LEAST_RIDGE, 1)
         root = whitener(gram + jnp.diag(ridges))[0]
         coefficients = dot(dot(root, crosses), root)
