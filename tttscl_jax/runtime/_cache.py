@@ -46,7 +46,7 @@ _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).par
 
 
 def tracing_settings() -> tuple:
-    return tuple(jax.config.values.get(name) for name in _TRACING_SETTINGS)
+    return tuple(map(jax.config.values.get, _TRACING_SETTINGS))
 
 
 def path_for(name: str, call: bytes, mesh: Mesh) -> Path | None:

@@ -65,10 +65,11 @@ def _bulk(values: np.ndarray) -> tuple[float, float]:
 
     Ties can shrink the second to nothing, and rounding errors around one value the first. So the wider counts.
     """
-    distinct = np.unique(values).astype(float)
+    ordered = np.sort(values).astype(float)
+    distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
     outer = len(distinct) // 10
     middle = distinct[outer : len(distinct) - outer]
-    low, high = np.quantile(values, [0.25, 0.75], method="nearest").astype(float)
+    low, high = ordered[[round((len(ordered) - 1) * share) for share in (0.25, 0.75)]]
     # A normal's span 2.5 and 1.35 standard deviations.
     options = (float(middle.mean()), float(np.ptp(middle) / 2.5)), ((low + high) / 2, (high - low) / 1.35)
     return max(options, key=lambda option: option[1])

@@ -28,7 +28,7 @@ from tttscl_jax.graphs import union
 from tttscl_jax.runtime import Job, pad_to, program, until_settled
 from tttscl_jax.search._chains import Arrays, run_chains
 from tttscl_jax.search._order_kernel import OrderTarget, choose
-from tttscl_jax.search._subsets import effort_for, sum_over_subsets
+from tttscl_jax.search._subsets import sum_over_subsets
 from tttscl_jax.search._tempering import swap_move
 
 # Per sweep. A small graph's moves cost next to nothing, and a wide one's cost in proportion to its variables.
@@ -67,7 +67,7 @@ def graph_target(
         is_real=pad_to(-(candidates < d).astype(np.int32), width, slots),
         pair_totals=(pair_totals / pair_totals[-1]).astype(np.float32),
         log_weights=orders.log_weights,
-        halfway=_halfway(mesh, orders.log_weights, effort=effort_for(width * size)),
+        halfway=_halfway(mesh, orders.log_weights),
         totals=orders.totals,
         rungs=np.arange(rungs),
         may_swap=np.True_,

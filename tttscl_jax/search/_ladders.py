@@ -19,7 +19,7 @@ from tttscl_jax.search._order_kernel import (
     order_move,
     state_at,
 )
-from tttscl_jax.search._subsets import bit_matrix, effort_for, sum_over_subsets, to_matrix
+from tttscl_jax.search._subsets import bit_matrix, sum_over_subsets, to_matrix
 from tttscl_jax.search._table import ParentTable
 from tttscl_jax.search._tempering import swap_move
 
@@ -86,8 +86,7 @@ def run_ladders(
     padded = pad_to(positions, table.width)
     padded[..., d:] = np.arange(d, table.width)
 
-    effort = effort_for(log_prior.size)
-    log_weights, totals, states = _start(job.mesh, scores, log_prior, ladder[:2], bits, padded, effort=effort)
+    log_weights, totals, states = _start(job.mesh, scores, log_prior, ladder[:2], bits, padded)
     target = OrderTarget(d, neighbours_of(bits), bits, None, totals)
     draws, acceptance = run_chains(job, name, key, ladder_sweep, target, states, sweeps, table.width)
     if not np.isfinite(draws["log_density"]).all():

@@ -9,14 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.sparse import csr_array
 
-from tttscl_jax.runtime import LIGHT, QUICK, logaddexp
-
-_FEW_CELLS = 1 << 15
-
-
-def effort_for(cells: int) -> int:
-    """For a program that passes over a table of that many variables times subsets."""
-    return LIGHT if cells <= _FEW_CELLS else QUICK
+from tttscl_jax.runtime import logaddexp
 
 
 def sum_over_subsets(log_weights: Float[Array, "*batch s"]) -> Float[Array, "*batch s"]:
