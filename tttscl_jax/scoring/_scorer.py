@@ -116,6 +116,19 @@ class Scorer:
         """The scores, and the same without strays."""
         return np.tile(self.scores(views, children, parents), (2, 1))
 
+    def edge_gains(self, graph: Bool[np.ndarray, "d d"], children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What each edge into these children adds to the graph's score; and the view that suits each one's parents."""
+        causes, places = np.nonzero(graph[:, children])
+        heads = np.r_[children, children[places]]
+        families = graph.T[heads]
+        families[len(children) + np.arange(len(causes)), causes] = False
+        views, which = np.indices((self.views, len(heads))).reshape(2, -1)
+        by_view = self.scores(views, heads[which], families[which]).reshape(self.views, -1)
+        scores = np.logaddexp.reduce(by_view.astype(float), 0)
+        gains = np.zeros(graph.shape)
+        gains[causes, children[places]] = scores[places] - scores[len(children) :]
+        return np.nan_to_num(gains, posinf=0, neginf=0), by_view[:, : len(children)].argmax(0)
+
     def fit(self, graphs: Bool[np.ndarray, "k d d"]) -> Models:
         """A family that several graphs share is fitted once."""
         k, d, _ = graphs.shape

@@ -192,16 +192,17 @@ def fit_link(
     is_open = jnp.abs(cuts) >= _OPEN
     signs = np.array([[-1], [1]], np.float32)
 
+    # Sums of so few terms are spelled out, since XLA's reductions over a short leading axis are slow on a CPU.
     def on_noise(theta: Array) -> Array:
-        return jnp.where(is_open, signs * _OPEN, (theta[:, None, None] * terms).sum(0))
+        return jnp.where(is_open, signs * _OPEN, theta[0] * terms[0] + theta[1] * terms[1] + theta[2] * terms[2])
 
     def newton(theta: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         z = on_noise(theta)
         # From the nearer tail, where float32 keeps the difference.
-        tails = jax.lax.erfc(jnp.where(z.sum(0) > 0, z, -z) / np.float32(np.sqrt(2))) / 2
-        p = jnp.abs(tails[1] - tails[0]) + _LEAST_PROBABILITY
+        side = jnp.where(z[0] + z[1] > 0, 1, -1) / np.float32(np.sqrt(2))
+        p = jnp.abs(jax.lax.erfc(side * z[1]) - jax.lax.erfc(side * z[0])) / 2 + _LEAST_PROBABILITY
         pull = signs * jnp.exp(-(z**2) / 2) / np.float32(np.sqrt(2 * np.pi)) / p
-        gradients = (pull * terms).sum(1)
+        gradients = pull[0] * terms[:, 0] + pull[1] * terms[:, 1]
         bend = (weights * z * pull * terms).reshape(3, -1)
         information = dot(gradients * weights, gradients.T) + dot(bend, terms.reshape(3, -1).T)
         # The damping settles the slope of a variable with no parents.
@@ -216,7 +217,7 @@ def fit_link(
     lower, upper = on_noise(theta)
 
     def with_family(family: Array, unit: Array) -> Array:
-        return (weights * step_log_probability(family, lower * unit, upper * unit)).sum()
+        return dot(step_log_probability(family, lower * unit, upper * unit), weights)
 
     units = jnp.asarray(deviations())
     others = jax.vmap(with_family)(jnp.arange(1, FAMILIES), units[1:])

@@ -54,7 +54,7 @@ def choose_candidates(
         positions = pilot.positions[:, -1]
 
         by_rung = edge_probabilities(table, pilot, ladder.counted)
-        if pilots == rounds and count < most and by_rung[_FIRM_RUNG].sum(0).max() > count - 1:
+        if pilots == rounds and count < most and _is_crowded(scorer, prior, by_rung[_FIRM_RUNG], count):
             count = min(count + _MORE, most)
             rounds += 1
         mean = by_rung.mean(0)
@@ -64,6 +64,15 @@ def choose_candidates(
         newcomers = screen(scorer, prior, constraints.allowed & (best[:, None] < best), count)
         priority = np.maximum.reduce([_PARENT_WEIGHT * parents, _CHILD_WEIGHT * mean.T, newcomers])
     return strongest(priority, constraints, count)[: scorer.own], positions[:, :rungs]
+
+
+def _is_crowded(scorer: Scorer, prior: GraphPrior, parents: Float[np.ndarray, "d d"], count: int) -> bool:
+    """Whether some variable needs all its candidates. The sketch overrates them for a variable that is far from normal."""
+    (children,) = np.nonzero(parents.sum(0) > count - 1)
+    if not children.size or scorer.is_sketch_exact or scorer.gaps:  # with gaps, families differ in their rows
+        return bool(children.size)
+    gains, _ = scorer.edge_gains(parents > 0.5, children)
+    return bool((gains > prior.edge_penalty).sum(0).max() >= count - 1)
 
 
 def strongest(priority: Float[np.ndarray, "d d"], constraints: Constraints, count: int) -> np.ndarray:

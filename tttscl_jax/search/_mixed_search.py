@@ -158,7 +158,8 @@ def _target(
     d, best = len(members), samples.best
     width = min(standard_width(d), scorer.own_width)
     may_share, shape_weights = suspects
-    views, full_gains = _full_gains(scorer, best, members)
+    views = np.zeros(scorer.own, int)
+    full_gains, views[members] = scorer.edge_gains(best, members)
     additive = scorer.additive(views)
     values = additive.values[members]
     bic = np.log(additive.rows) / 2
@@ -230,22 +231,6 @@ def _paths_outside(dag: np.ndarray, members: np.ndarray, is_outside: np.ndarray)
         front = (front.astype(np.float32) @ dag > 0) & is_outside & ~seen
         seen = seen | front
     return seen.astype(np.float32) @ dag[:, members] > 0
-
-
-def _full_gains(scorer: RegressionScorer, dag: Bool[np.ndarray, "v v"], members: np.ndarray) -> tuple:
-    """The view that suits each member's parents, and what each edge into one adds to the DAG's score."""
-    causes, places = np.nonzero(dag[:, members])
-    children = np.r_[members, members[places]]
-    families = dag.T[children]
-    families[len(members) + np.arange(len(causes)), causes] = False
-    views, which = np.indices((scorer.views, len(children))).reshape(2, -1)
-    by_view = scorer.scores(views, children[which], families[which]).reshape(scorer.views, -1)
-    scores = np.logaddexp.reduce(by_view.astype(float), 0)
-    gains = np.zeros(dag.shape)
-    gains[causes, members[places]] = scores[places] - scores[len(members) :]
-    best_views = np.zeros(scorer.own, int)
-    best_views[members] = by_view[:, : len(members)].argmax(0)
-    return best_views, np.nan_to_num(gains, posinf=0, neginf=0)
 
 
 def _noises(values: np.ndarray, effects: np.ndarray, is_parent: Bool[np.ndarray, "d c"]) -> np.ndarray:
