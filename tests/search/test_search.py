@@ -20,9 +20,9 @@ from tttscl_jax.search import (
     order_search,
     seed_graph,
 )
-from tttscl_jax.search._candidates import screen, strongest
+from tttscl_jax.search._candidates import candidates_by, screen
 from tttscl_jax.search._pc import pc
-from tttscl_jax.search._table import BLIND_ROUNDS, GUIDED_ROUNDS, PrunedTable
+from tttscl_jax.search._table import BLIND_ROUNDS, GUIDED_ROUNDS, Candidates, PrunedTable
 
 KEY = host_key(0)
 
@@ -61,8 +61,22 @@ def test_candidates_keep_nonlinear_hidden_and_collider_parents(rng, job):
     # Variable 0 cancels out of the plain correlation, 2 acts evenly, and 3 and 4 only as a product.
     x[:, 19] = x[:, 1] - x[:, 0] + x[:, 2] ** 2 + 2 * x[:, 3] * x[:, 4] + 0.3 * x[:, 19]
     known = Constraints.none(20)
-    priority = screen(scorer(job, x, "nonlinear"), GraphPrior.of(known), known.allowed, 6)
-    assert set(strongest(priority, known, 6)[19]) >= {0, 1, 2, 3, 4}
+    priority = screen(scorer(job, x, "nonlinear"), GraphPrior.of(known), known.allowed, slots := np.full(20, 6))
+    assert set(candidates_by(priority, known, slots).members[19]) >= {0, 1, 2, 3, 4}
+
+
+def test_only_a_crowded_variable_gets_more_candidates(rng, job):
+    x = rng.uniform(-1, 1, size=(500, 18))
+    x[:, 17] += x[:, :11].sum(1)
+    pruned = scoring.RegressionScorer(
+        job.mesh, scoring.make_problem(x), scoring.RegressionScore("linear", "fitted", 16)
+    )
+    prior = GraphPrior.of(Constraints.none(18), 16, edge_penalty=2)
+    samples = order_search(job, host_key(0), pruned, prior, prior.constraints.required, Budget(32, 60, 1))
+    counts = samples.may_cause.sum(0)
+    assert counts[17] == 13 and (counts[12:17] == 10).all()
+    assert np.flatnonzero(samples.best[:, 17]).tolist() == list(range(11))
+    assert not (mean_matrix(samples.by_temperature[-1]) * ~samples.may_cause).any()
 
 
 def prune(job, rough, exact, forbidden=0):
@@ -80,7 +94,9 @@ def prune(job, rough, exact, forbidden=0):
     vars(scorer).update(mesh=job.mesh, sketch=sketch, gaps=None, scores_and_plain=scores, **sizes, **kinds)
     known = Constraints.none(9)
     known.allowed[1:, 0] = ~subset_members(8)[forbidden]
-    pruned = PrunedTable(scorer, GraphPrior.of(known, edge_penalty=0), np.arange(1, 9)[None], 8, 256)
+    pruned = PrunedTable(
+        scorer, GraphPrior.of(known, edge_penalty=0), Candidates(np.arange(1, 9)[None], np.array([8])), 256
+    )
     pruned.refine(job, "scoring", BLIND_ROUNDS)
     return pruned.refine(job, "guided", GUIDED_ROUNDS, np.array([[255]])).scores[0, 0], asked
 

@@ -31,11 +31,12 @@ def with_draws_near(
     prior = found.prior._replace(log_odds=log_odds.astype(np.float32))
     doubt = lead.doubts["overall"]
     temperature = settings.temperature * (1 + _HOTTER * doubt)
-    candidates = max(settings.candidates, found.samples.diagnostics["candidates"])  # as the search's programs have
-    budget = Budget(settings.chains, settings.sweeps, 0, temperature, candidates)
+    budget = Budget(settings.chains, settings.sweeps, 0, temperature, settings.candidates)
+    may_cause = np.asarray(found.samples.may_cause)
     # After the likely causes come those that no draw has yet.
-    priority = np.where(p > _LIKELY, 2, ~np.asarray(found.samples.may_cause)) + p
-    by_temperature = sketch_samples(job, key, found.scorer, prior, priority, lead.limits.decode(edges), budget)
+    priority = np.where(p > _LIKELY, 2, ~may_cause) + p
+    counts = may_cause.sum(0)[: data.own]
+    by_temperature = sketch_samples(job, key, found.scorer, prior, priority, counts, lead.limits.decode(edges), budget)
 
     parts = [Posterior.of(graphs, data.own) for graphs in by_temperature]
     further = factor_columns_as_factors(Posterior.mixture(temperature_weights(doubt, len(parts)), parts), data)

@@ -24,10 +24,11 @@ def warn_of_findings(job: Job, lead: Inference, posterior: Posterior) -> None:
             "The chains disagree (R-hat {r_hat:.2f}; an edge's frequency differs by up to {edge_disagreement:.2f}), "
             "so the probabilities may change from run to run. Raise sweeps or chains.".format(**samples.diagnostics)
         )
-    candidates = samples.diagnostics.get("candidates", prior.max_parents)
-    room = min(candidates, prior.max_parents)
-    if full := named((samples.best.sum(0) >= room) & (prior.constraints.allowed.sum(0) > room)):
-        limit = "--candidates" if candidates < prior.max_parents else "--max_parents, and by one per 4 rows"
+    rooms = np.minimum(np.inf if samples.may_cause is None else samples.may_cause.sum(0), prior.max_parents)
+    is_full = (samples.best.sum(0) >= rooms) & (prior.constraints.allowed.sum(0) > rooms)
+    if full := named(is_full):
+        room = int(samples.best.sum(0)[is_full].min())
+        limit = "--candidates" if room < prior.max_parents else "--max_parents, and by one per 4 rows"
         job.warn(
             f"The best graph gives {listed(full)} {room} parent(s), which is the cap set by {limit}. "
             "Further causes may be missed, reversed or taken for hidden ones."

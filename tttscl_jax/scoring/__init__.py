@@ -22,7 +22,7 @@ from tttscl_jax.scoring._regression import Regression
 from tttscl_jax.scoring._score import alignment_score, graph_score, local_score, local_scores, rescore
 from tttscl_jax.scoring._scorer import USUAL_SLOTS, Models, RegressionScorer, Scorer, make_scorer, scoring_bytes
 from tttscl_jax.scoring._sim import SIM, Conditional, conditional, draw, fit, log_density, sample, with_normal_noise
-from tttscl_jax.scoring._sketch import sketch_bytes
+from tttscl_jax.scoring._sketch import by_slots, sketch_bytes
 from tttscl_jax.scoring._stats import Stats, pattern_count, prepare, sample_rows
 from tttscl_jax.scoring._steps import STEPS, Link, Steps
 from tttscl_jax.scoring._strays import Strays

@@ -1,12 +1,14 @@
 """Quick Gaussian estimates of a table's scores, from its Gram matrix. NumPy in and out, without the padding."""
 
+import dataclasses
+from collections.abc import Iterator
+
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from tttscl_jax.runtime import LIGHT, QUICK, chunk_size, pad_to, program, sharded_map
+from tttscl_jax.runtime import LIGHT, QUICK, Work, batch_shape, cores_for, map_items, pad_to
 from tttscl_jax.scoring._model import FEW_LEVELS, Model
 from tttscl_jax.scoring._problem import MOST_ROWS, Problem
 from tttscl_jax.scoring._score import subset_scores
@@ -14,6 +16,8 @@ from tttscl_jax.scoring._screening import dependence, forward_selection
 from tttscl_jax.scoring._stats import Stats, gram_only
 
 _FEW_VARIABLES = 12
+_ONE_CROWDED_IN = 8  # variables, as a rule
+_CELLS_PER_CORE = 1 << 14  # variables times subsets. Fewer are not worth a second call
 
 
 class Sketch:
@@ -37,20 +41,41 @@ class Sketch:
         scale = np.sqrt(np.maximum(np.diag(covariance), 1e-12))
         return covariance / scale / scale[:, None], int(rows.max())
 
-    def subset_scores(self, candidates: Int[np.ndarray, "d c"], slots: int) -> Float[np.ndarray, "v d s"]:
-        """Each variable's score with each subset of its candidates. The program is compiled for `slots` of them."""
-        scores = _subset_scores(
-            self._mesh, self._stats, pad_to(candidates, self._own_width, slots), effort=self._effort
-        )
-        return np.asarray(scores)[:, : self._own, : 2 ** candidates.shape[1]]
+    def subset_scores(
+        self, candidates: Int[np.ndarray, "d c"], slots: Int[np.ndarray, " d"]
+    ) -> Float[np.ndarray, "v d s"]:
+        """Each variable's score with each subset of its first `slots` candidates. Minus infinity for the others."""
+        scores = np.full((self.views, self._own, 2 ** candidates.shape[1]), -np.inf, np.float32)
+        for size, children, work in by_slots(slots, self._own_width):
+            work = _subset_work(work, self.views, self._stats.features.shape[2], size)._replace(effort=self._effort)
+            views, which = np.indices((self.views, len(children))).reshape(2, -1)
+            families = views, children[which], pad_to(candidates[children[which], :size], size)
+            found = map_items(self._mesh, _subset_scores, self._stats, families, work)
+            scores[views, children[which], : 2**size] = found[:, : scores.shape[-1]]
+        return scores
 
-    def screen(self, eligible: Bool[np.ndarray, "d d"], count: int) -> tuple[np.ndarray, np.ndarray]:
+    def screen(
+        self, eligible: Bool[np.ndarray, "d d"], slots: Int[np.ndarray, " own"]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Evidence in nats for each cause of each effect: from `forward_selection`, and from plain `dependence`."""
         d = self._variables
-        eligible_causes = pad_to(eligible[:, : self._own], self._width, self._own_width)
-        evidence = _screen(self._mesh, count, self._stats, eligible_causes, effort=self._effort)
-        gains, marginal = (pad_to(np.array(part, float)[: self._own, :d].T, d) for part in evidence)
+        gains, marginal = evidence = np.zeros((2, d, d))
+        for size, children, work in by_slots(slots, self._own_width):
+            working_bytes = 16 * self.views * size * self._width * self._stats.features.shape[2] ** 2
+            work = work._replace(working_bytes=working_bytes, effort=self._effort)
+            items = children, pad_to(eligible.T[children], self._width)
+            evidence[:, :, children] = np.stack(map_items(self._mesh, _Screen(size), self._stats, items, work)).mT[
+                :, :d
+            ]
         return np.maximum(gains, np.where(eligible, self._by_class, -np.inf)), marginal
+
+
+def by_slots(slots: Int[np.ndarray, " d"], width: int) -> Iterator[tuple[int, np.ndarray, Work]]:
+    """Each number of slots, with its variables. They get programs of their own, so a crowded one slows no other."""
+    for size in np.unique(slots).tolist():
+        usual = width if size == slots.min() else max(width // _ONE_CROWDED_IN, 1)
+        most_cores = cores_for(usual) if usual << size > _CELLS_PER_CORE else 1
+        yield size, np.flatnonzero(slots == size), Work(usual, 0, most_cores=most_cores)
 
 
 def _between_classes(problem: Problem) -> Float[np.ndarray, "d d"]:
@@ -67,30 +92,22 @@ def _between_classes(problem: Problem) -> Float[np.ndarray, "d d"]:
 
 def sketch_bytes(mesh: Mesh, model: Model, variables: int, candidates: int) -> int:
     """What scoring the subsets holds on a device, beside the statistics."""
-    each = _subset_bytes(model.block, candidates)
-    return each * min(chunk_size(mesh, each), -(-model.views * variables // mesh.size))
+    work = _subset_work(Work(variables, 0), model.views, model.block, candidates)
+    return work.working_bytes * batch_shape(mesh, work)[0]
 
 
-def _subset_bytes(block: int, candidates: int) -> int:
-    return 48 * block**2 << candidates
+def _subset_work(by_variable: Work, views: int, block: int, slots: int) -> Work:
+    return by_variable._replace(usual=views * by_variable.usual, working_bytes=48 * block**2 << slots)
 
 
-@program()
-def _subset_scores(mesh: Mesh, stats: Stats, candidates: Array) -> Array:
-    views, _, block, _ = stats.features.shape
-    d = len(candidates)
-    families = jnp.repeat(jnp.arange(views), d), jnp.tile(jnp.arange(d), views), jnp.tile(candidates, (views, 1))
-    chunk = chunk_size(mesh, _subset_bytes(block, candidates.shape[1]))
-    scores = sharded_map(lambda stats, family: subset_scores(stats, *family), stats, families, mesh, chunk)
-    return scores.reshape(views, d, -1)
+def _subset_scores(stats: Stats, _: Array, family: tuple) -> Array:
+    return subset_scores(stats, *family)
 
 
-@program(static=1)
-def _screen(mesh: Mesh, count: int, stats: Stats, eligible: Array) -> tuple[Array, Array]:
-    def screen_one(stats: Stats, item: tuple[Array, Array]) -> tuple[Array, Array]:
+@dataclasses.dataclass(frozen=True)
+class _Screen:
+    count: int
+
+    def __call__(self, stats: Stats, _: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
         child, causes = item
-        return forward_selection(stats, child, causes, count), dependence(stats, child)
-
-    views, d, block, _ = stats.features.shape
-    chunk = chunk_size(mesh, 16 * views * count * d * block**2)
-    return sharded_map(screen_one, stats, (jnp.arange(eligible.shape[1]), eligible.T), mesh, chunk)
+        return forward_selection(stats, child, causes, self.count), dependence(stats, child)

@@ -81,7 +81,7 @@ def run_ladders(
     scores = pad_to(table.scores, table.width, 2**table.slots)
     scores[..., subsets:] = -np.inf
     log_prior = pad_to(table.log_prior, table.width, 2**table.slots)
-    bits = bit_matrix(table.candidates, table.variables)[:, :d]
+    bits = (bit_matrix(table.candidates, table.variables) * table.may_cause())[:, :d]
     bits = pad_to(bits[:d] + np.diag(bits[d:].sum(0, np.int32)), table.width, table.width)
     padded = pad_to(positions, table.width)
     padded[..., d:] = np.arange(d, table.width)

@@ -15,7 +15,7 @@ from scipy.special import expit, gammaln, ndtri
 from tttscl_jax.graphs import as_rows, mean_matrix
 from tttscl_jax.runtime import Job, pad_to, take
 from tttscl_jax.scoring import RegressionScorer, standard_width
-from tttscl_jax.search._candidates import strongest
+from tttscl_jax.search._candidates import candidates_by
 from tttscl_jax.search._chains import Arrays, run_chains
 from tttscl_jax.search._mixed_kernel import IMPOSSIBLE, MixedTarget, mixed_sweep
 from tttscl_jax.search._prior import GraphPrior
@@ -170,7 +170,7 @@ def _target(
     allowed &= True if samples.may_cause is None else samples.may_cause
     slots = max(_TERMS, int(best[:, members].sum(0).max()))
     constraints = prior.constraints._replace(allowed=allowed)
-    candidates = strongest(links + 5 * best, constraints, min(slots, scorer.variables - 1))[members]
+    candidates = candidates_by(links + 5 * best, constraints, np.full(scorer.own, slots)).members[members]
 
     def of_candidates(matrix: np.ndarray) -> np.ndarray:
         return matrix[candidates, members[:, None]]

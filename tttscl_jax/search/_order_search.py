@@ -10,12 +10,12 @@ from scipy.sparse import csr_array
 from tttscl_jax.graphs import as_matrices, causal_orders
 from tttscl_jax.runtime import Job, host_rng, pad_to, subkey, systematic_sample
 from tttscl_jax.scoring import USUAL_SLOTS, Scorer
-from tttscl_jax.search._candidates import choose_candidates, strongest
+from tttscl_jax.search._candidates import candidates_by, choose_candidates
 from tttscl_jax.search._graph_chains import GraphTarget, draw_graphs, graph_target, run_graph_chains
 from tttscl_jax.search._ladders import TEMPERATURES, Ladder, Ladders, edge_probabilities, make_ladder, run_ladders
 from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._samples import Budget, Corpus, Samples, diagnose, distinct
-from tttscl_jax.search._subsets import bit_matrix, from_sparse, per_candidate
+from tttscl_jax.search._subsets import from_sparse, per_candidate
 from tttscl_jax.search._table import BLIND_ROUNDS, GUIDED_ROUNDS, ParentTable, PrunedTable, sketch_table, whole_table
 
 _RAREST_PAIR = 0.05
@@ -53,7 +53,7 @@ def order_search(
             best=as_matrices(table.graphs(best))[0],
             corpus=_corpus(rng, table, best, subsets, budget.kept_graphs),
             diagnostics=diagnostics,
-            may_cause=bit_matrix(table.candidates, table.variables) > 0,
+            may_cause=table.may_cause(),
             redraw=functools.partial(redraw_free_parents, table, target, ladder, chains.subsets[:, -1], budget),
         )
 
@@ -69,13 +69,22 @@ def best_graph(
 
 
 def sketch_samples(
-    job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, priority: np.ndarray, seed: np.ndarray, budget: Budget
+    job: Job,
+    key: np.ndarray,
+    scorer: Scorer,
+    prior: GraphPrior,
+    priority: np.ndarray,
+    counts: np.ndarray,
+    seed: np.ndarray,
+    budget: Budget,
 ) -> list[csr_array]:
-    """DAGs at each temperature, by order chains on the Gaussian score, among the candidates of highest priority."""
+    """DAGs at each temperature, by order chains on the Gaussian score, among the candidates of highest priority.
+
+    Each variable has the budget's number of them, or its `counts` if that is more.
+    """
     rng = host_rng(key)
-    slots = _slots(scorer, prior, budget)
-    candidates = strongest(priority, prior.constraints, min(slots, scorer.variables - 1))[: scorer.own]
-    table = sketch_table(scorer, prior, candidates, slots)
+    slots = np.maximum(counts, _slots(scorer, prior, budget))
+    table = sketch_table(scorer, prior, candidates_by(priority, prior.constraints, slots))
     ladder = make_ladder(scorer.sketch.views, budget.temperature)
     shape = _pilot_ladders(budget, scorer.own_width), len(ladder.temperatures)
     start = random_positions(rng, seed[: scorer.own, : scorer.own], math.prod(shape)).reshape(*shape, -1)
@@ -146,13 +155,12 @@ def _scored(
         rng, count = host_rng(subkey(key, "orders")), _pilot_ladders(budget, scorer.own_width)
         positions = np.stack([random_positions(rng, start[: scorer.own, : scorer.own], count) for start in starts], 1)
         candidates, positions = choose_candidates(job, key, scorer, prior, positions, slots, budget)
-    slots = max(slots, candidates.shape[1])
     with job.stage("scoring"):
         if scorer.is_sketch_exact:
-            return sketch_table(scorer, prior, candidates, slots), positions
+            return sketch_table(scorer, prior, candidates), positions
         if not scorer.is_sketched:
-            return whole_table(job, scorer, prior, candidates, slots), positions
-        pruned = PrunedTable(scorer, prior, candidates, slots, budget.chains)
+            return whole_table(job, scorer, prior, candidates), positions
+        pruned = PrunedTable(scorer, prior, candidates, budget.chains)
         table = pruned.refine(job, "scoring", BLIND_ROUNDS)
         guide = run_ladders(job, "guide", subkey(key, "guide"), table, positions, ladder, budget.order_sweeps)
         earlier = guide.earlier[:, :, ladder.counted[: len(TEMPERATURES) // 2 + 1]]
@@ -197,7 +205,7 @@ def _within(log_weights: np.ndarray, earlier: np.ndarray) -> np.ndarray:
 def _graph_target(job: Job, table: ParentTable, ladder: Ladder, run: Ladders) -> GraphTarget:
     """Any fixed choice of pairs is valid. Those that some rung links are the ones worth moving."""
     links = edge_probabilities(table, run, ladder.counted).max(0)
-    pair_weights = per_candidate(table.candidates, links + links.T) + _RAREST_PAIR
+    pair_weights = per_candidate(table.candidates, (links + links.T + _RAREST_PAIR) * table.may_cause())
     return graph_target(job.mesh, run.target, table.candidates, pair_weights)
 
 

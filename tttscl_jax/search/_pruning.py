@@ -9,6 +9,7 @@ optimisation (Srinivas et al., 2010), an unscored set is judged by its upper bou
 choose most often are scored next. In the table it gets a lower bound, so that it seldom beats a scored set by mistake.
 """
 
+import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -16,10 +17,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from tttscl_jax.runtime import chunk_size, dot, program, sharded_map
+from tttscl_jax.runtime import dot
 from tttscl_jax.scoring import subset_members, whitener
 from tttscl_jax.search._subsets import sum_over_subsets
 
@@ -35,21 +35,24 @@ _NEVER = -1e30
 
 
 class Partial(NamedTuple):
-    """Over d variables, with s subsets of c candidates."""
+    """One variable's s subsets of candidates."""
 
-    rough: Any  # [d, views, s]
+    rough: Any  # [views, s]
     known: Any  # the same shape: a scored set's score, or its gain if it has a `base`. NaN for the others
     base: Any  # the same shape: the bit of the member whose gain that is, or zero
     log_prior: Any  # the same shape: minus infinity for a set that is ruled out
-    visits: Any  # [d, s]: the share of orders in which just these candidates come before the variable
+    visits: Any  # [s]: the share of orders in which just these candidates come before the variable
 
 
-@program(static=2, is_lean=True)
-def complete(mesh: Mesh, count: int, most_known: int, partial: Partial) -> tuple[Array, Array, Array]:
-    """Every set's score or estimate; and each variable's `count` best cells to score next, after their log-chances."""
+@dataclasses.dataclass(frozen=True)
+class Complete:
+    """Gives every set's score or estimate; and the `count` best cells to score next, after their log-chances."""
 
-    def for_variable(_: tuple, own: Partial) -> tuple[Array, Array, Array]:
-        bounds = functools.partial(_bounds, most_known, own.rough[-2:])
+    count: int
+    most_known: int
+
+    def __call__(self, _: tuple, kind: Array, own: Partial) -> tuple[Array, Array, Array]:
+        bounds = functools.partial(_bounds, self.most_known, own.rough[-2:])
         table, hopes = jax.vmap(bounds)(own.rough, own.known, own.base)
         hopes += own.log_prior
         # Cold chains choose among all the views, and hot ones within the first.
@@ -59,9 +62,7 @@ def complete(mesh: Mesh, count: int, most_known: int, partial: Partial) -> tuple
         chances = jnp.where(jnp.isnan(own.known), jnp.maximum(cold, hot - 1), -jnp.inf)
         if len(chances) == 3:  # one fit gives the first two
             chances = jnp.stack([chances[:2].max(0), chances[2]])
-        return table, *jax.lax.top_k(chances.ravel(), count)
-
-    return sharded_map(for_variable, (), partial, mesh, chunk_size(mesh, 16 * most_known * partial.rough[0].size))
+        return table, *jax.lax.top_k(chances.ravel(), self.count)
 
 
 def _bounds(most: int, every: Float[Array, "v s"], rough: Float[Array, " s"], known: Array, base: Array) -> tuple:
