@@ -7,10 +7,10 @@ searching among them. Each possible cause has a *priority*, on the scale of a pr
 import numpy as np
 from jaxtyping import Bool, Float
 
-from tttscl_jax.graphs import Constraints
-from tttscl_jax.runtime import Job, pad_to, subkey
+from tttscl_jax.graphs import Constraints, decode_dag
+from tttscl_jax.runtime import Job, host_rng, pad_to, subkey
 from tttscl_jax.scoring import Scorer
-from tttscl_jax.search._ladders import edge_probabilities, make_ladder, run_ladders
+from tttscl_jax.search._ladders import edge_probabilities, make_ladder, random_positions, run_ladders
 from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._samples import Budget
 from tttscl_jax.search._subsets import per_candidate
@@ -61,11 +61,24 @@ def choose_candidates(
             rounds += 1
         mean = by_rung.mean(0)
         parents = np.maximum(by_rung[0], mean)  # the coldest rung keeps weak edges, and the rest doubtful ones
-        # Within the best order, greedy regression is not distracted by a variable's descendants.
-        best = pad_to(positions[pilot.log_density[:, -1, 0].argmax(), 0], d, fill=-1)
+        leader = positions[pilot.log_density[:, -1, 0].argmax(), 0]
+        if pilots < rounds:
+            positions = _near_consensus(host_rng(subkey(key, name)), by_rung, constraints, positions.shape)
+            leader = positions[0, 0]
+        # Within a good order, greedy regression is not distracted by a variable's descendants.
+        best = pad_to(leader, d, fill=-1)
         newcomers = screen(scorer, prior, constraints.allowed & (best[:, None] < best), slots)
         priority = np.maximum.reduce([_PARENT_WEIGHT * parents, _CHILD_WEIGHT * mean.T, newcomers])
     return candidates_by(priority, constraints, slots), positions[:, :rungs]
+
+
+def _near_consensus(
+    rng: np.random.Generator, by_rung: np.ndarray, constraints: Constraints, shape: tuple
+) -> np.ndarray:
+    """Orders that agree with most of the colder chains. In a wide table each is stuck somewhere, but few alike."""
+    ladders, rungs, d = shape
+    dag = decode_dag(by_rung[: len(by_rung) // 2, :d, :d].mean(0), constraints.required[:d, :d])
+    return random_positions(rng, dag, ladders * rungs).reshape(shape)
 
 
 def _crowded(

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
+from tttscl_jax.graphs import causal_orders
 from tttscl_jax.runtime import InputError, Job, pad_to, program
 from tttscl_jax.search._chains import Arrays, repeat, run_chains
 from tttscl_jax.search._order_kernel import (
@@ -70,6 +71,15 @@ def make_ladder(views: int, temperature: float) -> Ladder:
     has_view = is_flexible != is_first if views == 3 else is_flexible | is_first
     counted = np.concatenate([rungs[:_WARPED_RUNGS], rungs[len(warped) :][::-1]])
     return Ladder(temperature * temperatures, has_view, counted)
+
+
+def random_positions(rng: np.random.Generator, dag: np.ndarray, count: int) -> np.ndarray:
+    """`[count, d]`: each variable's place in random orders that agree with the DAG."""
+    times = rng.random((count, len(dag)))
+    for child in causal_orders(dag[None])[0]:
+        if dag[:, child].any():
+            times[:, child] += times[:, dag[:, child]].max(1)
+    return np.argsort(np.argsort(times)).astype(np.int32)
 
 
 def run_ladders(

@@ -61,7 +61,8 @@ class Mixed(NamedTuple):
 
     @property
     def has_factor(self) -> np.ndarray:
-        return self.loaded.sum(1) >= _LEAST_LOADED
+        """One that is wide enough to mislead a search: it acts on a tenth of the variables, or on most of a block."""
+        return self.loaded.sum(1) >= np.clip(self.loaded.shape[1] // 10, _LEAST_LOADED, MIXED_BLOCK * 3 // 4)
 
     @property
     def is_confounded(self) -> Bool[np.ndarray, "m d"]:

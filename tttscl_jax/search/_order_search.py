@@ -7,12 +7,20 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy.sparse import csr_array
 
-from tttscl_jax.graphs import as_matrices, causal_orders
+from tttscl_jax.graphs import as_matrices
 from tttscl_jax.runtime import Job, host_rng, pad_to, subkey, systematic_sample
 from tttscl_jax.scoring import USUAL_SLOTS, Scorer
 from tttscl_jax.search._candidates import candidates_by, choose_candidates
 from tttscl_jax.search._graph_chains import GraphTarget, draw_graphs, graph_target, run_graph_chains
-from tttscl_jax.search._ladders import TEMPERATURES, Ladder, Ladders, edge_probabilities, make_ladder, run_ladders
+from tttscl_jax.search._ladders import (
+    TEMPERATURES,
+    Ladder,
+    Ladders,
+    edge_probabilities,
+    make_ladder,
+    random_positions,
+    run_ladders,
+)
 from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._samples import Budget, Corpus, Samples, diagnose, distinct
 from tttscl_jax.search._subsets import from_sparse, per_candidate
@@ -173,15 +181,6 @@ def _slots(scorer: Scorer, prior: GraphPrior, budget: Budget) -> int:
 
 def _pilot_ladders(budget: Budget, width: int) -> int:
     return -(-budget.chains // len(TEMPERATURES) // (4 if width > _WIDE else 1))
-
-
-def random_positions(rng: np.random.Generator, dag: np.ndarray, count: int) -> np.ndarray:
-    """`[count, d]`: each variable's place in random orders that agree with the DAG."""
-    times = rng.random((count, len(dag)))
-    for child in causal_orders(dag[None])[0]:
-        if dag[:, child].any():
-            times[:, child] += times[:, dag[:, child]].max(1)
-    return np.argsort(np.argsort(times)).astype(np.int32)
 
 
 def _best_graph(
