@@ -19,6 +19,13 @@ from tttscl_jax.simulation import linear_table
 
 BASELINE = flags.DEFINE_string("baseline", None, "Another checkout, to time on the wide table too.")
 _WIDE = 150
+_FIRST_CALL = """
+import sys, time, tttscl_jax
+result = tttscl_jax.Result.load(sys.argv[1])
+start = time.perf_counter()
+result.effect(*sys.argv[2:])
+print(time.perf_counter() - start)
+"""
 
 
 def _long(rows: int) -> str:
@@ -35,22 +42,30 @@ def _long(rows: int) -> str:
     return f"{rows:,} rows: {seconds:.1f} s, {peak / 1e6:.0f} MB"
 
 
-def _wide(checkout: Path) -> float:
-    """The whole `effect` command, from an empty cache."""
+def _wide(checkout: Path) -> str:
+    """The first call on a loaded result, and the whole `effect` command, each from an empty cache."""
     x, dag = linear_table(_WIDE, 1000)
+    cause, effect = (f"x{j}" for j in _farthest(dag))
     with tempfile.TemporaryDirectory() as folder:
 
-        def run(*arguments: str) -> float:
-            environment = os.environ | {"XDG_CACHE_HOME": f"{folder}/{arguments[0]}"}
-            start = time.perf_counter()
-            command = [sys.executable, "-m", "tttscl_jax", *arguments]
-            subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)
-            return time.perf_counter() - start
+        def python(*arguments: str) -> str:
+            environment = os.environ | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder)}
+            return subprocess.check_output([sys.executable, *arguments], cwd=checkout, env=environment, text=True)
 
         pd.DataFrame(x).add_prefix("x").to_csv(f"{folder}/table.csv", index=False)
-        run("discover", f"--data={folder}/table.csv", f"--out={folder}/out", "--nonetwork")
-        cause, effect = _farthest(dag)
-        return run("effect", f"--result={folder}/out", f"--cause=x{cause}", f"--effect=x{effect}")
+        python(
+            "-m",
+            "tttscl_jax",
+            "discover",
+            f"--data={folder}/table.csv",
+            f"--out={folder}/out",
+            "--nonetwork",
+            "--noprogress",
+        )
+        call = float(python("-c", _FIRST_CALL, f"{folder}/out", cause, effect))
+        start = time.perf_counter()
+        python("-m", "tttscl_jax", "effect", f"--result={folder}/out", f"--cause={cause}", f"--effect={effect}")
+        return f"{call:.1f} s for the call, and {time.perf_counter() - start:.1f} s for the command"
 
 
 def _farthest(dag: np.ndarray) -> tuple[int, int]:
@@ -62,7 +77,7 @@ def _farthest(dag: np.ndarray) -> tuple[int, int]:
 def main(_: list[str]) -> None:
     print(hardware(), *map(_long, (100_000, 1_000_000)), sep="\n", flush=True)
     for checkout in filter(None, (Path(__file__).parents[1], BASELINE.value)):
-        print(f"The first effect at {_WIDE} variables, in {checkout}: {_wide(Path(checkout)):.1f} s", flush=True)
+        print(f"The first effect at {_WIDE} variables, in {checkout}: {_wide(Path(checkout))}", flush=True)
 
 
 if __name__ == "__main__":

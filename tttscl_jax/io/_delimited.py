@@ -9,7 +9,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from tttscl_jax.runtime import InputError, Validated, setting
 
 # In order of preference, since commas and spaces also occur inside cells.
 _SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
-_HEAD_LINES = 500
+_HEAD_LINES, _HEAD_COLUMNS = 500, 30
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _COMMA_DECIMAL = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -233,7 +233,7 @@ def _regularity(records: list[_Record]) -> tuple[int, int]:
     alike = max(Counter(len(record.cells) for record in records if len(record.cells) > 1).values(), default=0)
     if 2 * alike < len(records) or alike < (1 if len(records) < 2 else 2):
         return 0, int(bool(records))  # one column, which still beats a separator that could not be parsed at all
-    cells = [cell for record in records for cell in record.cells]
+    cells = [cell for record in records for cell in record.cells[:_HEAD_COLUMNS]]
     return alike, 10 * sum(map(is_number, cells)) // len(cells)
 
 
@@ -271,12 +271,16 @@ def _decimal_mark(path: Path, body: list[_Record], separator: str) -> str | None
     """Refuses to guess where a mark might be grouping thousands. None if no number has a mark."""
     texts = without_spaces(pd.Series([cell for record in body for cell in record.cells], dtype="string"))
     lines = [record.end for record in body for _ in record.cells]
-    bare = [(re.sub(f"{SYMBOL}|^[<>(]|[)]$", "", cell), line) for cell, line in zip(texts, lines, strict=True)]
-    cells = [(cell, line) for cell, line in bare if is_number(cell)]
-    commas = [(cell, line) for cell, line in cells if _COMMA_DECIMAL.fullmatch(cell)]
-    points = [(cell, line) for cell, line in cells if "." in cell]
-    if all(_GROUPED.fullmatch(cell) for cell, _ in commas) and not all(_GROUPED.fullmatch(c) for c, _ in points):
+
+    def numbers_with(mark: str) -> Iterator[tuple[str, int]]:
+        for cell, line in zip(texts.tolist(), lines, strict=True):
+            if mark in cell and is_number(bare := re.sub(f"{SYMBOL}|^[<>(]|[)]$", "", cell)):
+                yield bare, line
+
+    commas = [(cell, line) for cell, line in numbers_with(",") if _COMMA_DECIMAL.fullmatch(cell)]
+    if all(_GROUPED.fullmatch(c) for c, _ in commas) and not all(_GROUPED.fullmatch(c) for c, _ in numbers_with(".")):
         return "."  # the points are surely decimal, so any commas group thousands
+    points = list(numbers_with("."))
     marked = commas or (points if separator == ";" else [])
     if marked and all(_GROUPED.fullmatch(cell) for cell, _ in marked):
         raise InputError(

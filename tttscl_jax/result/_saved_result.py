@@ -79,7 +79,8 @@ def read_result(folder: Path) -> dict[str, Any]:
 
 def _as_written(path: Path) -> pd.DataFrame:
     """Every cell as text, so that odd names stay whole and Python's own parser gives back every bit of a number."""
-    return pd.read_csv(path, header=None, dtype=str, keep_default_na=False, on_bad_lines="skip").map(unescape)
+    cells = pd.read_csv(path, header=None, dtype=object, keep_default_na=False, on_bad_lines="skip").to_numpy()
+    return pd.DataFrame(np.frompyfunc(unescape, 1, 1)(cells), dtype=object)
 
 
 def _read_matrix(path: Path, names: list[Any]) -> pd.DataFrame:
