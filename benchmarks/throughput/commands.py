@@ -21,32 +21,32 @@ _HERE = Path(__file__).parents[2]
 
 def comparisons(baseline: str | None, tables: list[str]) -> dict[str, Callable[[], dict]]:
     """A pair of variables and rows stands for a simulated table."""
-    compare = functools.partial(functools.partial, _compare, Path(baseline) if baseline else None)
+    beside_baseline = functools.partial(functools.partial, compare, Path(baseline) if baseline else None)
     return {
-        "10_variables": compare((10, 500), is_repeated=True),
-        "200_variables": compare((200, 1000), is_repeated=False),
-        "1000_variables": functools.partial(_compare, None, (1000, 1000), is_repeated=False),
+        "10_variables": beside_baseline((10, 500), is_repeated=True),
+        "200_variables": beside_baseline((200, 1000), is_repeated=False),
+        "1000_variables": functools.partial(compare, None, (1000, 1000), is_repeated=False),
         "16_seeds": _many_seeds,
-    } | {Path(table).stem: compare(Path(table).absolute(), is_repeated=True) for table in tables}
+    } | {Path(table).stem: beside_baseline(Path(table).absolute(), is_repeated=True) for table in tables}
 
 
-def _compare(baseline: Path | None, data: Path | tuple[int, int], *, is_repeated: bool) -> dict:
+def compare(baseline: Path | None, data: Path | tuple[int, int], *flags: str, is_repeated: bool) -> dict:
     """From an empty cache, and then again. A real table is also compared with a continuous one of its size."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         table = data if isinstance(data, Path) else _simulated(folder, *data)
-        runs: dict = {"first": _time(_HERE, folder, table)}
+        runs: dict = {"first": _time(_HERE, folder, table, *flags)}
         if not isinstance(data, Path):
             p = read_matrix(folder / "out/edge_probabilities.csv").to_numpy()
             runs["auprc"] = metrics(p, p > 0.5, linear_table(*data)[1])["auprc"]
         if is_repeated:
-            runs["again"] = _time(_HERE, folder, table)
+            runs["again"] = _time(_HERE, folder, table, *flags)
         if isinstance(data, Path):
             run = json.loads((folder / "out/run.json").read_text())
             continuous = _simulated(folder, len(run["columns"]), run["rows"])
             _, runs["continuous_again"] = (_time(_HERE, folder, continuous) for _ in range(2))
         if baseline:
-            runs["baseline"] = _time(baseline, folder / "baseline", table)
+            runs["baseline"] = _time(baseline, folder / "baseline", table, *flags)
             runs["ratio"] = runs["baseline"]["seconds"] / runs["first"]["seconds"]
     return runs
 

@@ -1,21 +1,18 @@
-"""The checks that need an H100. Each result carries its target, and whether it was met.
+"""The checks and times that need a GPU. Each check carries its target, and whether it was met.
 
 Each part runs in its own process, on simulated data, and is stopped after nine minutes.
 """
 
 import functools
 import multiprocessing
-import time
 from collections.abc import Callable
 
 import jax
 import numpy as np
 
-import tttscl_jax
+from benchmarks.throughput.commands import compare
 from benchmarks.throughput.ratios import our_local_scores, training_step
 from tttscl_jax import scoring
-from tttscl_jax.graphs import metrics
-from tttscl_jax.result import adjacency_of
 from tttscl_jax.runtime import best_time
 from tttscl_jax.simulation import linear_table, random_families
 
@@ -61,23 +58,18 @@ def _bfloat16() -> dict:
     return {**rates, "speed_up": speed_up, "target": 2, "met": speed_up >= 2}
 
 
-def _compiled_time(size: tuple[int, int], limit: float, **settings: object) -> dict:
-    x, truth = linear_table(*size)
-    start = time.perf_counter()
-    result = tttscl_jax.discover(x, **settings)
-    stages = result.run["seconds"]
-    seconds = time.perf_counter() - start - sum(stage["compile"] for stage in stages.values())
-    accuracy = metrics(result.edge_probabilities.to_numpy(), adjacency_of(result), truth)
-    return {"seconds": seconds, "stages": stages, **accuracy, "target": limit, "met": seconds <= limit}
+def _command(size: tuple[int, int], *flags: str, is_repeated: bool = False) -> dict:
+    return compare(None, size, *flags, is_repeated=is_repeated)
 
 
 _CHECKS: dict[str, Callable[[], dict]] = {
     "agreement_with_the_cpu": _agreement,
     "local_scores": _local_scores,
     "bfloat16": _bfloat16,
-    "default": functools.partial(_compiled_time, _LIKE_SACHS, 10),
-    "large": functools.partial(_compiled_time, _LIKE_SACHS, 300, preset="large"),
-    "paper": functools.partial(_compiled_time, _LIKE_SACHS, 300, preset="paper"),
-    "search_1000_variables": functools.partial(_compiled_time, (1000, 2000), 480, network=False),
+    "default": functools.partial(_command, _LIKE_SACHS, is_repeated=True),
+    "large": functools.partial(_command, _LIKE_SACHS, "--preset=large"),
+    "paper": functools.partial(_command, _LIKE_SACHS, "--preset=paper"),
+    "200_variables": functools.partial(_command, (200, 1000)),
+    "1000_variables": functools.partial(_command, (1000, 1000)),
 }
 PARTS = {name: functools.partial(isolated, check) for name, check in _CHECKS.items()}

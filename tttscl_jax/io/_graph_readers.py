@@ -136,7 +136,12 @@ def _tetrad(text: str, source: Path | str, names: Names) -> Written:
 
 def _dot(text: str, source: Path | str, names: Names) -> Written:
     """A node is latent if it has a `role`, or says `observed=no` as DoWhy's do."""
-    import pygraphviz  # slow to import
+    try:
+        import pygraphviz  # slow to import, and it needs libraries that a bare container may lack
+    except ImportError as error:
+        raise InputError(
+            f"{source} is DOT, and pygraphviz did not load ({error}). Give a list of edges instead."
+        ) from error
 
     try:
         graph = pygraphviz.AGraph(string=text)

@@ -43,9 +43,13 @@ def tilted_to(
         return posterior
     means, targets = means[varying], targets[varying]
     variances = (means * (1 - means) + targets * (1 - targets)) / 2 + _LEAST_VARIANCE
+    # A feature that most draws have is turned into its absence, which leaves a wide table's matrix nearly empty.
+    is_usual = 2 * counts[varying] > len(posterior.weights)
+    unusual = features[:, varying] != csr_array(is_usual[None])[np.zeros(len(posterior.weights), int)]
+    targets = np.where(is_usual, 1 - targets, targets)
     # In these units, the objective is about as curved in every direction.
     scales = 1 / np.sqrt(variances)
-    scaled = csr_array(features[:, varying].multiply(scales))
+    scaled = csr_array(unusual.multiply(scales))
     slack = np.where(varying < edges.size, _SLACK, _HIDDEN_SLACK)
     log_weights = np.log(posterior.weights)
 

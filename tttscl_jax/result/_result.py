@@ -323,9 +323,11 @@ class Result:
         diagram = self._diagram()
         try:
             drawing = Drawing(diagram)
-        except ImportError:  # a long run must not be lost for want of a picture
+        except ImportError as error:  # a long run must not be lost for want of a picture
             logger.warning(
-                "The graph was not drawn, since pygraphviz is missing. Install it, then load and save again."
+                "The graph was not drawn, since pygraphviz did not load (%s). Install what it lacks, "
+                "then load and save again.",
+                error,
             )
             drawing = None
         report = page(run, diagram, drawing, self._hidden(), marginals, self.training_curve)

@@ -21,6 +21,17 @@ def logaddexp(a: Array, b: Array) -> Array:
     return larger + jnp.log(1 + jnp.exp(gap))
 
 
+def cell_of(edges: Array, values: Array) -> Array:
+    """How many of the sorted edges each value has reached.
+
+    A CPU compiles the comparison with every edge soonest. For a GPU, at some sizes, that kernel takes minutes.
+    """
+    return jax.lax.platform_dependent(
+        cpu=lambda: (values[:, None] >= edges).sum(1, jnp.int32),
+        default=lambda: jnp.searchsorted(edges, values, "right", method="scan_unrolled"),
+    )
+
+
 def take(tree: Any, index: Any) -> Any:
     """`leaf[index]` for each leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -98,13 +98,12 @@ def _row_by_row(a: Array) -> Array:
     identity = jnp.broadcast_to(jnp.eye(p).reshape(p, p, *[1] * (a.ndim - 2)), a.shape)
     index = jnp.arange(p).reshape(p, *[1] * (a.ndim - 1))
 
-    def eliminate(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        both, pivots = carry
+    def eliminate(k: Array, both: Array) -> Array:
         row = both[k]
-        pivot = jnp.maximum(row[k], PIVOT_FLOOR)
         # By symmetry, the pivot's row also serves as its column.
-        multiples = jnp.where(index > k, (row[:p] / pivot)[:, None], 0)
-        return both - multiples * row, jax.lax.dynamic_update_index_in_dim(pivots, pivot, k, 0)
+        multiples = jnp.where(index > k, (row[:p] / jnp.maximum(row[k], PIVOT_FLOOR))[:, None], 0)
+        return both - multiples * row
 
-    both, pivots = jax.lax.fori_loop(0, p, eliminate, (jnp.concatenate([a, identity], 1), jnp.zeros_like(a[0])))
-    return both[:, p:] * jax.lax.rsqrt(pivots)[:, None]
+    both = jax.lax.fori_loop(0, p - 1, eliminate, jnp.concatenate([a, identity], 1))
+    pivots = jax.lax.collapse(both, 0, 2)[:: 2 * p + 1]  # the diagonal, since no later step changes a pivot's row
+    return both[:, p:] * jax.lax.rsqrt(jnp.maximum(pivots, PIVOT_FLOOR))[:, None]

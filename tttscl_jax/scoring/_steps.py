@@ -23,7 +23,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float, Int
 
-from tttscl_jax.runtime import dot, pad_to
+from tttscl_jax.runtime import cell_of, dot, pad_to
 from tttscl_jax.scoring._linalg import solve, whitener
 from tttscl_jax.scoring._noise import FAMILIES, deviations, distribution_function
 from tttscl_jax.scoring._reach import AGREEING_ROWS
@@ -141,13 +141,13 @@ def _step_values(ordered: np.ndarray, starts: np.ndarray, grid: float) -> Float[
 def step_of(steps: Steps, x: Float[Array, " n"]) -> Int[Array, " n"]:
     """The nearest step."""
     midpoints = (steps.values[:-1, -1] + steps.values[1:, 0]) / 2
-    return jnp.minimum((x[:, None] > midpoints).sum(1), jnp.maximum(steps.count - 1, 0))
+    return jnp.minimum(cell_of(midpoints, x), jnp.maximum(steps.count - 1, 0))
 
 
 def normal_scores(steps: Steps, x: Float[Array, " n"]) -> Float[Array, " n"]:
     """The values in view 1: straight between the steps' medians, so that a value between two steps has a score too."""
     medians = steps.values[:, _QUANTILES // 2]
-    cell = jnp.minimum((x[:, None] >= medians[1:]).sum(1), jnp.maximum(steps.count - 2, 0))
+    cell = jnp.minimum(cell_of(medians[1:], x), jnp.maximum(steps.count - 2, 0))
     width = medians[cell + 1] - medians[cell]
     share = jnp.clip((x - medians[cell]) / jnp.where(width > 0, width, 1), 0, 1)
     return steps.scores[cell] + share * (steps.scores[cell + 1] - steps.scores[cell])
@@ -161,7 +161,7 @@ def on_cuts_scale(steps: Steps, view: Array, mean: Array, spread: Array) -> tupl
 
 def step_values(steps: Steps, view: Array, z: Float[Array, " n"], uniform: Float[Array, " n"]) -> Float[Array, " n"]:
     """The values that the unseen `z` shows as. `uniform` chooses among those that share a step."""
-    step = (z[:, None] >= steps.cuts[view, 1:-1]).sum(1)
+    step = cell_of(steps.cuts[view, 1:-1], z)
     cell, share = jnp.divmod(uniform * (_QUANTILES - 1), 1)
     below = steps.values[step, cell.astype(int)]
     rise = share * (steps.values[step, cell.astype(int) + 1] - below)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from tttscl_jax.runtime import dot
+from tttscl_jax.runtime import cell_of, dot
 
 _WIDTHS = np.array([0.003, 0.05, 0.5, 0.003, 0.05, 0.5, 0.1, 1, 100], np.float32)
 _SIDES = np.array([-1, -1, -1, 1, 1, 1, 0, 0, 0], np.float32)
@@ -99,7 +99,7 @@ def apply_warp(warp: Warp, x: Float[Array, " n"]) -> tuple[Float[Array, " n"], F
 def invert_warp(warp: Warp, z: Float[Array, " n"]) -> Float[Array, " n"]:
     """Linear between the knots. Unlike `jnp.interp`, it finds the cell without a loop."""
     warped, _ = apply_warp(warp, warp.knots)
-    cell = (z[:, None] >= warped[1:-1]).sum(1)
+    cell = cell_of(warped[1:-1], z)
     width = warped[cell + 1] - warped[cell]
     share = jnp.clip((z - warped[cell]) / jnp.where(width > 1e-12, width, 1), 0, 1)
     return warp.knots[cell] + share * (warp.knots[cell + 1] - warp.knots[cell])
