@@ -1,10 +1,9 @@
-"""Results of format 5 open with their draws. Checkpoints of format 4 resume."""
+"""Results of format 5 open with their draws. Checkpoints of format 5 resume, and those of format 4 stay whole."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import tttscl_jax
 
@@ -19,9 +18,17 @@ def test_a_result_opens_with_the_draws_that_it_had():
 
 
 def test_a_discover_checkpoint_is_continued(tmp_path, one_device):
-    shutil.unpack_archive(STORED / "discover.zip", tmp_path)
+    shutil.unpack_archive(STORED / "checkpoint.zip", tmp_path)
     result = tttscl_jax.discover(STORED / "table.csv", checkpoint_dir=tmp_path, **QUICK)
     assert result.run["resumed_from"]["loop"] == "graphs"
-    pd.testing.assert_frame_equal(
-        result.edge_probabilities, tttscl_jax.Result.load(STORED / "result").edge_probabilities
-    )
+    np.testing.assert_array_equal(result.edge_probabilities, np.load(STORED / "checkpoint_answer.npy"))
+
+
+def test_one_of_format_4_is_searched_again_and_left_whole(tmp_path, one_device):
+    shutil.unpack_archive(STORED / "discover.zip", tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    result = tttscl_jax.discover(STORED / "table.csv", checkpoint_dir=tmp_path, **QUICK)
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert "earlier release" in result.run["warnings"][0]
+    earlier = tttscl_jax.Result.load(STORED / "result")
+    np.testing.assert_allclose(result.edge_probabilities, earlier.edge_probabilities, atol=0.15)
