@@ -69,6 +69,10 @@ def choose_candidates(
         best = pad_to(leader, d, fill=-1)
         newcomers = screen(scorer, prior, constraints.allowed & (best[:, None] < best), slots)
         priority = np.maximum.reduce([_PARENT_WEIGHT * parents, _CHILD_WEIGHT * mean.T, newcomers])
+        # A sketch that is the score itself can tell that nothing is left to find.
+        has_room = (parents.sum(0)[: scorer.own] < slots - 1).all()
+        if scorer.is_sketch_exact and has_room and newcomers[~table.may_cause()].max() < 0.5:
+            break
     return candidates_by(priority, constraints, slots), positions[:, :rungs]
 
 
