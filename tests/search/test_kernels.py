@@ -29,6 +29,7 @@ from tttscl_jax.search._table import ParentTable
 D = 4
 ORDERS = np.array(list(itertools.permutations(range(D))))
 CANDIDATES = np.array([[i for i in range(D) if i != j] for j in range(D)])
+COUNTS = np.full(len(CANDIDATES), CANDIDATES.shape[1])
 SCORES = 1.2 * np.random.default_rng(1).normal(size=(D, 8)).astype(np.float32)
 
 
@@ -139,7 +140,7 @@ def ladders(job, count, sweeps, width=D, slots=3):
     ladder = Ladder(np.array([1, 2, 6], np.float32), np.ones((3, 1), bool), np.arange(3))
     positions = np.tile(np.arange(D, dtype=np.int32), (count, 3, 1))
     log_prior = np.tile(-0.5 * np.bitwise_count(np.arange(8)), (D, 1)).astype(np.float32)
-    table = ParentTable(CANDIDATES, 2 * SCORES[None], log_prior, width, slots)
+    table = ParentTable(CANDIDATES, 2 * SCORES[None], log_prior, width, slots, COUNTS)
     return run_ladders(job, "chains", host_key(0), table, positions, ladder, sweeps)
 
 
@@ -148,7 +149,7 @@ def test_every_rung_of_a_ladder_visits_its_target_and_it_compiles_once(job):
         result = ladders(job, 400, 200)
         ladders(job, 400, 200)
     assert sum("advance_chains" in name for name in names) == 1
-    probabilities = edge_probabilities(ParentTable(CANDIDATES, None, None, 0, 0), result, np.arange(3))
+    probabilities = edge_probabilities(ParentTable(CANDIDATES, None, None, 0, 0, COUNTS), result, np.arange(3))
     for rung, temperature in enumerate([1, 2, 6]):
         joint = softmax(np.where(agreement(), 2 * dag_scores() / temperature - 0.5 * all_dags(D).sum((1, 2)), -np.inf))
         assert distance(np.argsort(result.positions[:, :, rung]).reshape(-1, D), ORDERS, joint.sum(1)) < 0.03
