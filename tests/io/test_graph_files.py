@@ -1,3 +1,4 @@
+import sys
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -151,3 +152,9 @@ def test_a_failed_write_changes_nothing(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
     with pytest.raises(InputError, match="overwrite the input"):
         check_writable(tmp_path, ["a.csv"], [tmp_path / "a.csv"])
+
+
+def test_dot_without_graphviz_names_the_cause(file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    with pytest.raises(InputError, match="pygraphviz did not load"):
+        read_edges(file("digraph { a -> b }"), ["a", "b"])

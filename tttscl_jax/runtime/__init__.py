@@ -6,7 +6,7 @@ from tttscl_jax.runtime._cache import logger
 from tttscl_jax.runtime._cores import allotted_cores, core_shares, cores_for, on_cores, one_ahead
 from tttscl_jax.runtime._devices import announce_devices, hardware
 from tttscl_jax.runtime._errors import InputError
-from tttscl_jax.runtime._executables import LIGHT, QUICK, THOROUGH, TUNED
+from tttscl_jax.runtime._executables import LIGHT, QUICK, THOROUGH
 from tttscl_jax.runtime._job import Job
 from tttscl_jax.runtime._keys import device_key, host_key, host_rng, subkey, systematic_sample
 from tttscl_jax.runtime._loops import bounded_loop, until_settled, where

@@ -17,18 +17,14 @@ from tttscl_jax.runtime._rehearsal import compilers
 
 _LOADED = 256  # executables that a process keeps
 
-# How hard the compiler tries. A small table's run is mostly compilation, so each caller says what its work repays.
-LIGHT, QUICK, THOROUGH, TUNED = range(4)
+# How hard a CPU's compiler tries. A small table's run is mostly compilation, so each caller says what its work repays.
+LIGHT, QUICK, THOROUGH = range(3)
 _OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False}  # they take half the time, and slow logarithms and cosines
-_QUICKLY = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True, **_OLDER_EMITTERS}
 _CPU_OPTIONS: tuple[dict[str, Any], ...] = (
     {"xla_backend_optimization_level": 0, **_OLDER_EMITTERS},  # four times as quick to compile, and as slow to run
-    _QUICKLY,
+    {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True, **_OLDER_EMITTERS},
     {"xla_backend_optimization_level": 1},  # LLVM's higher levels gain nothing on hundreds of small loops
-    _QUICKLY,
 )
-# Trying out each kernel on a GPU takes most of the time to compile, which only long training repays.
-_UNTUNED = {"xla_gpu_autotune_level": 0}
 
 
 class Executable:
@@ -69,11 +65,7 @@ def load(function: Callable, mesh: Mesh, donate: int | None, effort: int, *signa
     jitted, placeholders, structures = flat_jit(function, mesh, donate, *signature[:3])
     lowered = jitted.lower(*placeholders)
     outline = structures[0], [(leaf.shape, leaf.dtype) for leaf in lowered.out_info]
-    options = None  # a user's own code is compiled as it would be elsewhere
-    if call and platform(mesh) == "cpu":
-        options = _cpu_options(effort, bool(compilers()))
-    elif call and platform(mesh) == "gpu" and effort < TUNED:
-        options = _UNTUNED
+    options = _cpu_options(effort, bool(compilers())) if call and platform(mesh) == "cpu" else None
 
     def build() -> Any:
         with _cache.hits_of_jax() as hits:
@@ -88,6 +80,7 @@ def load(function: Callable, mesh: Mesh, donate: int | None, effort: int, *signa
 
 @functools.cache
 def _cpu_options(effort: int, is_rehearsed: bool) -> dict[str, Any]:
+    """A user's own code is compiled without them, as it would be elsewhere."""
     options = dict(_CPU_OPTIONS[effort])
     if is_rehearsed:  # other programs then keep the cores busy, and each part of a split one costs time
         options["xla_cpu_parallel_codegen_split_count"] = max(allotted_cores() // 2, 1)

@@ -59,14 +59,13 @@ class Sketch:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Evidence in nats for each cause of each effect: from `forward_selection`, and from plain `dependence`."""
         d = self._variables
-        gains, marginal = evidence = np.zeros((2, d, d))
+        gains, marginal = np.zeros((2, d, d))
         for size, children, work in by_slots(slots, self._own_width):
             working_bytes = 16 * self.views * size * self._width * self._stats.features.shape[2] ** 2
             work = work._replace(working_bytes=working_bytes, effort=self._effort)
             items = children, pad_to(eligible.T[children], self._width)
-            evidence[:, :, children] = np.stack(map_items(self._mesh, _Screen(size), self._stats, items, work)).mT[
-                :, :d
-            ]
+            found = map_items(self._mesh, _Screen(size), self._stats, items, work)
+            gains[:, children], marginal[:, children] = (part[:, :d].T for part in found)
         return np.maximum(gains, np.where(eligible, self._by_class, -np.inf)), marginal
 
 

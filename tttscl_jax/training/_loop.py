@@ -10,20 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from tttscl_jax.models import Blueprint
-from tttscl_jax.runtime import (
-    QUICK,
-    TUNED,
-    Job,
-    device_key,
-    one_ahead,
-    program,
-    ravel,
-    sharded_map,
-    subkey,
-    take,
-    unravel,
-    wait_for,
-)
+from tttscl_jax.runtime import Job, device_key, one_ahead, program, ravel, sharded_map, subkey, take, unravel, wait_for
 from tttscl_jax.training._learner import Learner, Loss, Schedule, Trained, rates
 
 # What a checkpoint holds beside the curve. Each vector lists the module's parameters in the order of their names.
@@ -31,7 +18,6 @@ _STORED = ("parameters", "first_moment", "second_moment", "multiplier")
 _NARROWEST_MATRIX = 16  # anything narrower is a read-out, or a stack of biases
 _ADAM_STEP_SIZE = 0.2  # its typical root mean square, so that one learning rate serves both (Liu et al., 2025)
 _MUON_DECAY = 0.02
-_STEPS_WORTH_TUNING = 4000
 
 
 class Objective(NamedTuple):
@@ -65,7 +51,6 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
     stride = learner.stride
     batch_size = schedule.batch_size if stride > 1 else None
     objective = Objective(learner.blueprint, layout, learner.loss, schedule.optimizer, batch_size, pieces)
-    effort = TUNED if schedule.steps >= _STEPS_WORTH_TUNING else QUICK
 
     def examples(first: int) -> tuple:
         return learner.batches(job.mesh, key, first, schedule.batch_size)
@@ -78,7 +63,7 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
             wait_for(terms[-1:])  # the host runs one batch ahead, and no further
             steps = first, max(first, start), min(first + stride, stop)
             each = np.stack([rates(schedule, step) for step in range(first, first + stride)])
-            state, latest = learn(job.mesh, objective, state, batch, dropout_key, steps, each, effort=effort)
+            state, latest = learn(job.mesh, objective, state, batch, dropout_key, steps, each)
             terms.append(latest)
         stored["curve"][start:stop] = np.concatenate(wait_for(terms))[start % stride :][: stop - start]
         return stored | state
