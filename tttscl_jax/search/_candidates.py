@@ -19,6 +19,7 @@ from tttscl_jax.search._table import Candidates, sketch_table
 _ROUNDS = 3
 _MORE = 3  # candidates, each time that a variable has used up its own
 _MOST_CELLS = 1 << 23  # of a table that has grown: variables times subsets
+_FEW_VARIABLES = 12
 _FIRM_RUNG = 1  # parents that it keeps are too strong to be a wrong model's leftovers
 
 # These weights are choices, and only their order matters much: a likely parent, a screened newcomer (at most 1), a
@@ -91,6 +92,8 @@ def _crowded(
     """The variables that need all their candidates, and may have more. The sketch overrates a skewed one's need."""
     d = len(slots)
     is_full = (parents.sum(0)[:d] > slots - 1) & (slots < most)
+    if d <= _FEW_VARIABLES:  # the others need room too, if its edges are to turn round, and here that costs little
+        return np.full(d, is_full.any())
     if not is_full.any() or scorer.is_sketch_exact or scorer.gaps:  # with gaps, families differ in their rows
         return is_full
     gains, _ = scorer.edge_gains(parents > 0.5, np.flatnonzero(is_full))
