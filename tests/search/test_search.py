@@ -79,6 +79,15 @@ def test_only_a_crowded_variable_gets_more_candidates(rng, job):
     assert not (mean_matrix(samples.by_temperature[-1]) * ~samples.may_cause).any()
 
 
+def test_a_narrow_tables_candidates_grow_together(rng, job):
+    x = rng.uniform(-1, 1, size=(500, 7))
+    x[:, 6] += x[:, :4].sum(1)
+    linear = scoring.RegressionScorer(job.mesh, scoring.make_problem(x), scoring.RegressionScore("linear", "gaussian"))
+    prior = GraphPrior.of(Constraints.none(7), 8, edge_penalty=2)
+    samples = order_search(job, KEY, linear, prior, prior.constraints.required, Budget(32, 60, 1, candidates=3))
+    assert (samples.may_cause.sum(0) == 6).all() and np.flatnonzero(samples.best[:, 6]).tolist() == [0, 1, 2, 3]
+
+
 def prune(job, rough, exact, forbidden=0):
     """One child, with eight candidates that the chains all put before it."""
     asked = []
