@@ -53,6 +53,12 @@ def flop(x: np.ndarray) -> np.ndarray:
     return (marks == 1) + 0.5 * ((marks == 2) | (marks.T == 2))
 
 
+def resampled_flop(x: np.ndarray) -> np.ndarray:
+    """The mean of 21 runs, each on rows that are drawn with replacement. Noise keeps a rare value's column alive."""
+    rng = np.random.default_rng(0)
+    return np.mean([flop(x[rng.integers(len(x), size=len(x))] + 1e-4 * rng.normal(size=x.shape)) for _ in range(21)], 0)
+
+
 def notears(x: np.ndarray) -> np.ndarray:
     from tttscl_jax.runtime import Job, host_key
     from tttscl_jax.search import notears

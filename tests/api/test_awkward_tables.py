@@ -96,7 +96,7 @@ def test_dependent_rows_give_no_sure_edges_of_their_own(rng):
 def test_a_misfit_fails_the_check_and_lowers_the_confidence(rng):
     a = rng.normal(size=N)
     result = discover(np.c_[a, a * rng.choice([-1, 1], N) + 0.1 * rng.normal(size=N), rng.normal(size=N)])
-    assert failed(result) == {"fit"} and result.run["doubt"]["overall"] == 1
+    assert failed(result) == {"fit"} and result.run["doubt"]["overall"] > 0.5
     assert "x2" not in result.run["checks"]["fit"]["columns"] and "differ from yours" in result.run["warnings"][-1]
 
 

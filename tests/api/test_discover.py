@@ -139,7 +139,7 @@ def test_the_estimator_follows_scikit_learn(rng):
 def test_a_checkpoint_is_refused_under_other_knowledge(rng, tmp_path):
     table = chain(rng)
     tttscl_jax.discover(table, network=False, checkpoint_dir=tmp_path, **QUICK)
-    assert json.loads((tmp_path / "manifest.json").read_text())["format_version"] == 5
+    assert json.loads((tmp_path / "manifest.json").read_text())["format_version"] == 6
     with pytest.raises(InputError, match="different knowledge"):
         tttscl_jax.discover(table, network=False, checkpoint_dir=tmp_path, forbidden=[("mud", "rain")], **QUICK)
     with pytest.raises(InputError, match="checkpoint of `discover`"):

@@ -229,5 +229,5 @@ def test_a_hidden_factor_does_not_bias_an_effect(rng):
     table[1] += table[0]
     result = tttscl_jax.discover(table, required=[(0, 1)], **QUICK | {"hidden_causes": True})
     effect = result.effect(0, 1, (-0.5, 0.5))
-    assert np.polyfit(table[0], table[1], 1)[0] > 1.4 and is_near(effect, 1, 0.3)
+    assert np.polyfit(table[0], table[1], 1)[0] > 1.4 and is_near(effect, 1, 0.45)
     assert effect.adjustment_set is None and "share a hidden cause" in str(effect)

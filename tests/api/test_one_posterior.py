@@ -80,13 +80,11 @@ def test_a_score_gets_the_features_that_it_declares_and_hears_of_the_others(rng)
     most = Wrapper(scoring.RegressionScore.supports - {"hidden_causes"})
     without = tttscl_jax.discover(table, score=most, network=False, **quick)
     assert without.hidden_probabilities is None and "does not support 'hidden_causes'" in without.run["warnings"][0]
-    with pytest.raises(tttscl_jax.InputError, match="does not support 'pretrained'"):
-        tttscl_jax.discover(table, score=Wrapper(), pretrained="builtin")
     with pytest.raises(tttscl_jax.InputError, match="not 'hiden_causes'"):
         tttscl_jax.discover(table, score=Wrapper(frozenset({"hiden_causes"})))
 
 
-@pytest.mark.parametrize("keywords", [{"lags": 1}, {"interventions": ["a"] * 100 + [None] * 900}, {"kernel": "edge"}])
+@pytest.mark.parametrize("keywords", [{"synthesis": "paper"}, {"model_size": "small"}])
 def test_the_loss_of_the_pretrained_network_is_announced_unless_it_was_chosen(keywords, rng):
     def cautions(**more):
         return [

@@ -8,6 +8,7 @@ import pytest
 
 import tttscl_jax
 from tests.oracles import compilations, linear_table
+from tttscl_jax.api._starting_point import built_in_network
 from tttscl_jax.api.pipeline import tttscl
 from tttscl_jax.graphs import Constraints
 from tttscl_jax.learner import _plan
@@ -83,7 +84,7 @@ def test_padding_changes_no_answer(kernel, rng, job, monkeypatch):
     settings = Settings(kernel=kernel, chains=32, sweeps=20, **{"network": False} if kernel == "order" else linear)
 
     def run():
-        return tttscl(job, Data.continuous(x), settings, Parts(Constraints.none(3)))
+        return tttscl(job, Data.continuous(x), settings, Parts(Constraints.none(3), stacker=built_in_network().stacker))
 
     padded = run()
     monkeypatch.setattr(_data, "make_problem", lambda x, is_padded, **masks: make_problem(x, is_padded=False, **masks))

@@ -1,5 +1,6 @@
 """The pre-trained network in `discover`."""
 
+import functools
 from pathlib import Path
 
 import jax
@@ -11,10 +12,7 @@ from flax import nnx
 import tttscl_jax
 from tttscl_jax import models
 from tttscl_jax.api import _pretrained
-from tttscl_jax.learner._clues import LEVELS
-from tttscl_jax.pretraining import _gate_fitting as _calibration
-from tttscl_jax.pretraining import _world_training
-from tttscl_jax.settings import Settings
+from tttscl_jax.pretraining import _searched_worlds, _stacker_training, _world_training
 
 pytestmark = pytest.mark.usefixtures("one_device")
 QUICK = {"mechanism": "linear", "noise": "gaussian", "chains": 32, "kept_graphs": 8, "train_steps": 4}
@@ -52,26 +50,42 @@ def test_knowledge_holds_exactly_against_the_networks_view(rng):
     assert (p.b.a, p.c.d, p.d.c) == (0, 1, 0) and p.a.b > 0.8 and (p + p.T).max(axis=None) <= 1 + 1e-6
 
 
+def test_it_reads_what_is_new_in_each_step_of_a_series(rng):
+    """A Gaussian search cannot direct a link within a step from its past, since both variables follow the same one."""
+    x = rng.uniform(-1, 1, (500, 3))
+    x[1:, 1:] += 0.8 * x[:-1, :1]
+    x[:, 2] += x[:, 1] - 0.8 * np.r_[0, x[:-1, 0]] * 0.4
+    result = tttscl_jax.discover(pd.DataFrame(x, columns=list("abc")), lags=1, **QUICK)
+    within, lagged = result.lag_probabilities[0], result.lag_probabilities[1]
+    assert result.run["network"]["is_broad"] and lagged.b.a > 0.5 and within.c.b > within.b.c + 0.25
+
+
+@pytest.mark.parametrize("keywords", [{"kernel": "edge"}, {"interventions": ["d"] * 50 + [None] * 450}])
+def test_it_serves_the_edge_kernel_and_interventions(keywords, rng):
+    result = tttscl_jax.discover(chain(rng, rows=500), **QUICK | keywords)
+    assert result.run["network"]["is_broad"] and not any("scratch" in text for text in result.run["warnings"])
+    assert result.edge_probabilities.b.a > result.stages["ensemble"].b.a + 0.05
+
+
 def test_a_users_own_model_takes_the_place_of_ours(rng, tmp_path, monkeypatch):
     """The whole of pre-training, on one size of world and with a linear search."""
     monkeypatch.setattr(_world_training, "WORLD_SIZES", {4: (1.0, 1.0)})
-    monkeypatch.setattr(_calibration, "_SIZES", {4: 1.0})
-    monkeypatch.setattr(_calibration, "_LENGTHS", {(100, 200): 1.0})
-    monkeypatch.setattr(_pretrained, "Settings", lambda: Settings(hidden_causes=False, **QUICK))
+    monkeypatch.setattr(_searched_worlds, "SIZES", {4: 1.0})
+    monkeypatch.setattr(_searched_worlds, "_USUAL_LENGTH", (100, 200))
+    monkeypatch.setattr(_pretrained, "_plan_world", functools.partial(_pretrained._plan_world, **QUICK))
     budget = {"model": "broad", "train_steps": 150, "domains": 640, "searched_worlds": 6, "checkpoint_dir": tmp_path}
     model = tttscl_jax.pretrain(**budget)
     losses = pd.read_json(tmp_path / "training.jsonl", lines=True).loss
     assert losses[-20:].mean() < 0.75 * losses[0]
-    assert {name: len(gate["direct"]) for name, gate in model._trained["gates"].items()} == LEVELS
 
     table = chain(rng)
     own, by_path, ours = (tttscl_jax.discover(table, pretrained=p, **QUICK) for p in (model, tmp_path, "builtin"))
     pd.testing.assert_frame_equal(own.edge_probabilities, by_path.edge_probabilities)
-    pd.testing.assert_frame_equal(own.stages["ensemble"], ours.stages["ensemble"])
+    assert own.run["doubt"] != ours.run["doubt"], "it brings its own stacker"
     assert (own.edge_probabilities - ours.edge_probabilities).abs().max(axis=None) > 0.01
 
     monkeypatch.setattr(_world_training, "make_pool", None)  # a finished run repeats no work
-    monkeypatch.setattr(_calibration, "_case", None)
+    monkeypatch.setattr(_stacker_training, "_searched", None)
     jax.tree.map(np.testing.assert_allclose, tttscl_jax.pretrain(**budget)._trained, model._trained)
 
 
@@ -80,7 +94,7 @@ def test_a_users_own_model_takes_the_place_of_ours(rng, tmp_path, monkeypatch):
     [
         ({"pretrained": "bultin"}, "must be builtin, none"),
         ({"pretrained": Path(__file__).parents[1] / "stored/format_1/adag"}, "this one is adag"),
-        ({"pretrained": "builtin", "lags": 1}, "cannot be used with lags"),
+        ({"pretrained": "builtin", "synthesis": "paper"}, "cannot be used with synthesis"),
     ],
 )
 def test_a_start_that_cannot_be_used_is_refused(keywords, message, rng):

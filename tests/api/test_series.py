@@ -76,7 +76,7 @@ def test_steps_that_are_too_long_give_no_sure_edge(rng):
     c += np.roll(a + b, 1)
     d += np.roll(c, 1)
     result = discover(np.c_[a, b, c, d].reshape(N, 20, 4).mean(1), **LINEAR)
-    assert "faster than the steps" in result.run["warnings"][0] and result.run["doubt"]["long_steps"] > 0.5
+    assert "faster than the steps" in result.run["warnings"][0] and result.run["doubt"]["overall"] > 0.5
     assert np.max(result.edge_probabilities.to_numpy() * (1 - np.eye(4))) < 0.9
 
 

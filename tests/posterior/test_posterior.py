@@ -6,8 +6,6 @@ import pytest
 from tests.oracles import all_dags, random_dag
 from tttscl_jax.graphs import Constraints, Draws, ForbiddenPaths, Limits, ancestry, as_matrices, as_rows
 from tttscl_jax.posterior import Posterior, independent_edges, obeying, tilted_to
-from tttscl_jax.posterior._inference import Inference, _with_factors_in_doubt
-from tttscl_jax.posterior._views import View
 
 D = 6
 
@@ -88,13 +86,20 @@ def test_an_opinion_of_single_pairs_makes_no_collider():
     np.testing.assert_allclose(tilted.edge_probabilities()[[0, 2], 1], 0.5, atol=0.03)
 
 
-@pytest.mark.parametrize(("density", "expected"), [(0, [0.05, 0.15, 0.8]), (1, [0.6125, 0.1875, 0.2])])
-def test_a_factor_keeps_its_share_only_if_it_makes_the_graph_sparse(density, expected):
-    plain = View(None, None, {}, 1.0, share=0.05)
-    one = plain.further("factor", share=0.15, without_factor=plain.name)
-    two = one.further("factor", share=0.8, without_factor=one.name)
-    inferences = [Inference(view, None, None, {"density": density}, None, True) for view in (plain, one, two)]
-    assert [each.view.share for each in _with_factors_in_doubt(inferences)] == pytest.approx(expected)
+def test_independent_edges_keep_the_required_ones_and_the_cap_on_parents(rng):
+    required = np.diag([True, True, False, False, False], 1)
+    limits = Limits(Constraints(~np.eye(D, dtype=bool), required), 2, ForbiddenPaths((), np.arange(D)))
+    dags = as_matrices(independent_edges(rng, rng.uniform(0.2, 0.5, (D, D)), limits, D).edges)
+    assert dags[:, required].all() and dags.sum(1).max() == 2
+    assert not any((ancestry(dag) & dag.T).any() for dag in dags)
+
+
+def test_independent_edges_have_their_probabilities_and_are_independent(rng):
+    p = np.triu(rng.uniform(0.2, 0.8, (D, D)), 1)
+    limits = Limits(Constraints.none(D), D, ForbiddenPaths((), np.arange(D)))
+    dags = as_matrices(independent_edges(rng, p, limits, D).edges)
+    np.testing.assert_allclose(dags.mean(0), p, atol=0.003)
+    assert np.median(np.abs(np.corrcoef(dags[:, p > 0].T))) < 0.05
 
 
 def test_independent_edges_break_no_limit_even_where_the_probabilities_would(rng):

@@ -166,7 +166,7 @@ def test_in_a_series_a_variables_lags_have_its_effects(show):
 def test_doubt_is_said_and_a_coin_flip_is_not_among_the_strongest(show):
     links = [LINKS[0], LINKS[1]._replace(strength=0.9)]
     tab = show(SMALL._replace(links=links), {"doubt": {"density": 1.0, "fit": 0.0, "overall": 1.0}})
-    assert texts(tab, "#checks .failed")[0].startswith("Doubt that the model holds: 1.00, for a very dense graph.")
+    assert texts(tab, "#checks .failed")[0].startswith("Doubt that the model holds: 1.00. The probabilities")
     assert texts(tab, "#findings li")[0].endswith(f"over 0.80: rain → {NAMES[1]} (positive).")
 
 

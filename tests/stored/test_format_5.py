@@ -1,9 +1,10 @@
-"""Results of format 5 open with their draws. Checkpoints of format 5 resume, and those of format 4 stay whole."""
+"""Results of format 5 open with their draws. Checkpoints of formats 4 and 5 stay whole."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tttscl_jax
 
@@ -17,15 +18,9 @@ def test_a_result_opens_with_the_draws_that_it_had():
     )
 
 
-def test_a_discover_checkpoint_is_continued(tmp_path, one_device):
-    shutil.unpack_archive(STORED / "checkpoint.zip", tmp_path)
-    result = tttscl_jax.discover(STORED / "table.csv", checkpoint_dir=tmp_path, **QUICK)
-    assert result.run["resumed_from"]["loop"] == "graphs"
-    np.testing.assert_array_equal(result.edge_probabilities, np.load(STORED / "checkpoint_answer.npy"))
-
-
-def test_one_of_format_4_is_searched_again_and_left_whole(tmp_path, one_device):
-    shutil.unpack_archive(STORED / "discover.zip", tmp_path)
+@pytest.mark.parametrize("archive", ["discover.zip", "checkpoint.zip"])  # of formats 4 and 5
+def test_a_checkpoint_is_searched_again_and_left_whole(archive, tmp_path, one_device):
+    shutil.unpack_archive(STORED / archive, tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     result = tttscl_jax.discover(STORED / "table.csv", checkpoint_dir=tmp_path, **QUICK)
     assert all(path.read_bytes() == content for path, content in before.items())

@@ -121,7 +121,7 @@ def _record(run: "Run", job: Job, outcome: Outcome) -> dict[str, Any]:
         "devices": [f"{d.platform}:{d.id} ({d.device_kind})" for d in job.mesh.devices.flat],
         "processes": jax.process_count(),
         "checks": outcome.checks | {"independent_rows": rows_check, "outliers": run.outliers},
-        "doubt": {sign: round(doubt, 3) for sign, doubt in outcome.lead.doubts.items()},
+        "doubt": {} if outcome.doubt is None else {"overall": round(outcome.doubt, 3)},
         "warnings": job.warnings,
         "seconds": {stage: dataclasses.asdict(seconds) for stage, seconds in job.seconds.items()},
         "device_calls": job.device_calls,

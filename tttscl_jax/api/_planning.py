@@ -97,9 +97,7 @@ def plan_run(
     seed_graph = _given_seed_graph(keywords)
     folder = None if checkpoint_dir is None else local_path(checkpoint_dir)
     broad = own_network(keywords)
-    settings, obstacles, losses = resolve_start(
-        preset, keywords, _obstacles(score, module, interventions), broad and broad.size
-    )
+    settings, obstacles, losses = resolve_start(preset, keywords, _obstacles(score, module), broad and broad.size)
     if settings.network and settings.pretrained == BUILT_IN:
         broad = built_in_network()
     if module and not settings.network:
@@ -125,6 +123,7 @@ def plan_run(
     constraints = known.constraints(settings.max_parents, may_cycle=settings.lags > 0)
     obstacles |= {TOO_WIDE} if len(table.names) > MOST_MIXED else set()
     parts = Parts(constraints, log_odds, start, score, module, broad, tuple(known.forbidden_paths), obstacles, given)
+    parts = parts._replace(stacker=(broad and broad.stacker) or built_in_network().stacker)
     experiments = None if interventions is None else experiments_of(interventions, table)
     data = data_of(table, experiments, settings.lags, has_regimes=parts.supports("views") and not given)
     outliers = _check_far(table, experiments)
@@ -146,9 +145,9 @@ def plan_run(
     )
 
 
-def _obstacles(score: Opaque | None, module: Any, interventions: Any) -> frozenset[str]:
+def _obstacles(score: Opaque | None, module: Any) -> frozenset[str]:
     """What the table of clashes may have to say of them."""
-    present = {"interventions": interventions is not None, "your own module": module, OTHER_SCORE: score}
+    present = {"your own module": module, OTHER_SCORE: score}
     lacks = CAPABILITIES - capabilities_of(score.value) if score else ()
     return frozenset([*(name for name, is_there in present.items() if is_there), *map(lacking, lacks)])
 

@@ -18,7 +18,7 @@ from tttscl_jax.learner import BUILT_IN_FOLDER
 from tttscl_jax.pretraining import adag, broad_avici, resolve_pretraining, static_avici
 from tttscl_jax.result import Prediction
 from tttscl_jax.runtime import InputError, Job, announce_devices, local_path
-from tttscl_jax.settings import BUILT_IN, SCRATCH, Parts, Settings
+from tttscl_jax.settings import BUILT_IN, Parts, Settings
 from tttscl_jax.tables import Data, as_tables
 
 
@@ -90,7 +90,7 @@ def _training_domains(data: Any) -> tuple[adag.Domains | None, list[str] | None]
     return adag.Domains(tables.x, tables.row_counts), tables.names or [f"x{j}" for j in range(tables.x.shape[-1])]
 
 
-def _plan_world(x: np.ndarray) -> tuple[Data, Settings, Parts, list[int]]:
+def _plan_world(x: np.ndarray, **keywords: Any) -> tuple[Data, Settings, Parts, list[int]]:
     """A simulated table is read as a user's is, with the same guesses of its columns' kinds."""
-    run = plan_run(pd.DataFrame(x), own={}, pretrained=SCRATCH)
-    return run.data, Settings(), run.parts, run.table.names
+    run = plan_run(pd.DataFrame(x), own={}, **keywords)
+    return run.data, run.settings, run.parts, run.table.names

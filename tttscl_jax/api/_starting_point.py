@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from tttscl_jax.api._stored_model import Pretrained
-from tttscl_jax.learner import BUILT_IN_FOLDER
+from tttscl_jax.learner import BUILT_IN_FOLDER, STACKER
 from tttscl_jax.runtime import InputError, local_path
 from tttscl_jax.settings import BUILT_IN, GIVEN, SCRATCH, Broad
 
@@ -33,4 +33,4 @@ def built_in_network() -> Broad:
 
 
 def _as_part(model: Pretrained) -> Broad:
-    return Broad(model._settings.model_size, **model._trained)
+    return Broad(model._settings.model_size, model._trained["network"], model._trained.get(STACKER))

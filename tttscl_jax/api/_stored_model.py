@@ -10,6 +10,7 @@ import scipy.special
 
 from tttscl_jax.graphs import acyclic_cuts, likelier_directions
 from tttscl_jax.io import read_trained
+from tttscl_jax.learner import STACKER
 from tttscl_jax.pretraining import Pretraining, adag, broad_avici, static_avici
 from tttscl_jax.result import Prediction, edge_table
 from tttscl_jax.runtime import InputError, Job, local_path
@@ -46,7 +47,8 @@ class Pretrained:
         like = (
             adag.outline(len(columns)) if settings.model == "adag" else _FROM_GRAPHS[settings.model].outline(settings)
         )
-        return cls(model=settings.model, columns=columns, _settings=settings, _trained=restore(like))
+        trained = restore(like, optional=STACKER if settings.model == "broad" else "")
+        return cls(model=settings.model, columns=columns, _settings=settings, _trained=trained)
 
     def predict(self, data: Any, *, threshold: float | None = None) -> Prediction:
         """See `tttscl_jax.predict`."""

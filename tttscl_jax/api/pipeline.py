@@ -10,7 +10,7 @@ import numpy as np
 from tttscl_jax.api._memory import check_cost
 from tttscl_jax.checks import Verdict
 from tttscl_jax.effects import CausalModel, Sample, fit_model, sample_of
-from tttscl_jax.learner import Opinion, TrainingSet, corrected, learn, training_set_of
+from tttscl_jax.learner import Opinion, TrainingSet, corrected, doubt_about, evidence_of, learn, training_set_of
 from tttscl_jax.posterior import (
     Inference,
     Posterior,
@@ -31,6 +31,7 @@ from tttscl_jax.tables import Data, softened
 class Outcome(NamedTuple):
     lead: Inference  # of the view with the largest share
     posteriors: dict[str, Posterior]  # after each stage. The last is the answer
+    doubt: float | None  # that the search's model holds. None for a given DAG
     opinion: Opinion | None  # the learner's
     checks: dict[str, Verdict]
     dag: np.ndarray
@@ -54,14 +55,16 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
         inferences = infer(job, subkey(key, "search"), views, settings)
     lead = inferences[0]
     with job.stage("posterior"):
-        posterior = obeying(combined(inferences), lead.limits.paths)
+        evidence = None if parts.dag else evidence_of(inferences)
+        doubt = None if evidence is None else doubt_about(job.mesh, parts.stacker, evidence)
+        posterior = obeying(combined(inferences, doubt or 0), lead.limits.paths)
     posteriors = {"ensemble": posterior}
 
     opinion = None
-    if settings.network:
-        opinion = learn(job, key, posterior, inferences, settings)
+    if settings.network and evidence and doubt is not None:
+        opinion = learn(job, key, lead, evidence, posterior, doubt, settings)
         with job.stage("posterior"):
-            posterior = posteriors["network"] = corrected(job, key, posterior, opinion, lead, settings)
+            posterior = posteriors["network"] = corrected(host_rng(subkey(key, "correction")), inferences, opinion)
 
     with job.stage("model"):
         warn_of_findings(job, lead, posterior)
@@ -70,4 +73,5 @@ def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_train
         model = fit_model(job, subkey(key, "model"), sample.data, dag, posterior, settings)
     stability = stability_of(job, subkey(key, "bootstrap"), views, settings) if settings.bootstrap else None
     training_set = training_set_of(job, key, lead, settings) if keep_training_set else None
-    return Outcome(lead, posteriors, opinion, checks | {"fit": lead.fit}, dag, sample, model, stability, training_set)
+    checks["fit"] = lead.fit
+    return Outcome(lead, posteriors, doubt, opinion, checks, dag, sample, model, stability, training_set)

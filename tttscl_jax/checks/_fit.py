@@ -35,6 +35,10 @@ class Misfit(NamedTuple):
             max(self.errors.sum() / np.sqrt(len(self.errors)), self.errors.max() - _MOST_FOR_ONE + _MOST_OVERALL)
         )
 
+    @property
+    def is_poor(self) -> bool:
+        return self.overall > _MOST_OVERALL
+
 
 def synthetic_rows_needed(rows: int, variables: int) -> int:
     return _SYNTHETIC_PER_ROW * min(rows, _ROWS, max(_CELLS // variables, _ROWS // 4))
@@ -93,7 +97,7 @@ def _clustering(points: Float[np.ndarray, "n k"], is_real: Bool[np.ndarray, " n"
 
 def check_fit(names: Sequence[str], misfit: Misfit) -> Verdict:
     worst = np.argsort(-misfit.errors)
-    worst = worst[: max((misfit.errors > _MOST_OVERALL / 2).sum(), 1) * (misfit.overall > _MOST_OVERALL)]
+    worst = worst[: max((misfit.errors > _MOST_OVERALL / 2).sum(), 1) * misfit.is_poor]
     message = ""
     if worst.size:
         columns = listed([repr(names[j]) for j in worst])

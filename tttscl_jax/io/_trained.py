@@ -33,17 +33,22 @@ def read_nested(path: Path) -> dict:
     return nested
 
 
-def read_trained(folder: Path) -> tuple[dict[str, Any], Callable[[Any], Any]]:
-    """What was trained, and a function that fills an outline of it with the saved arrays."""
+def read_trained(folder: Path) -> tuple[dict[str, Any], Callable[..., Any]]:
+    """What was trained, and a function that fills an outline of it with the saved arrays.
+
+    The function leaves out its `optional` group of the outline, if the file has no such group.
+    """
     identity = read_identity(folder)
     if identity.get("method") not in ("adag", "avici", "broad"):
         raise InputError(f"{folder} is a checkpoint of `discover`, for one table. Give one that `pretrain` made.")
     if not (folder / _FILE).exists():
         raise InputError(f"The pre-training in {folder} is unfinished. Run the same `pretrain` command to finish it.")
 
-    def restore(like: Any) -> Any:
+    def restore(like: Any, optional: str = "") -> Any:
         try:
             with np.load(folder / _FILE) as arrays:
+                if optional and not any(name.startswith(f"{optional}.") for name in arrays):
+                    like = {group: part for group, part in like.items() if group != optional}
                 return jax.tree.map_with_path(lambda path, leaf: arrays[_name(path)].reshape(leaf.shape), like)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"{folder / _FILE} is damaged. Run the same `pretrain` command to rewrite it.") from error

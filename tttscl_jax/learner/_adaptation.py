@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
+from scipy.special import expit
 
 from tttscl_jax.learner._plan import execution_of, rows_beside_statistics
 from tttscl_jax.learner._reading import Apply
@@ -50,18 +51,19 @@ _USUAL_TABLES = 32  # that are read at a time
 
 
 class Readings(NamedTuple):
-    """The network's outputs, each `[d, d, 5]` over the variables of one window."""
+    """The network's outputs, each `[d, d, 5]`: means over the windows that hold a pair, or zero if none does."""
 
     real: np.ndarray  # on the table
     expected: np.ndarray  # its mean on tables from the best graph's fitted model
     spread: np.ndarray  # and its standard deviation there
     adapted: np.ndarray  # on the table, after training on synthetic ones
+    is_read: np.ndarray  # [d, d]
 
 
 def read_and_adapt(
-    job: Job, key: np.ndarray, settings: Settings, source: Source, windows: np.ndarray, broad: Broad
-) -> tuple[list[Readings], dict]:
-    """Also returns the adapted parameters."""
+    job: Job, key: np.ndarray, settings: Settings, source: Source, windows: np.ndarray, past: list[int], broad: Broad
+) -> tuple[Readings, dict]:
+    """Also returns the adapted parameters. In a series, the network reads what the columns of the `past` leave."""
     mesh, problem = job.mesh, source.problem
     count, d = windows.shape
     width = min(read_width(problem.own), problem.own_width)
@@ -74,6 +76,10 @@ def read_and_adapt(
 
     def as_recorded(tables: np.ndarray, rows: np.ndarray, variables: np.ndarray) -> np.ndarray:
         """With the length and the gaps of the real table, and the `[tables, d]` variables alone."""
+        if past:
+            real_rows = min(problem.rows, SURVEY_ROWS)
+            each = zip(tables[:, :real_rows], variables, strict=True)
+            tables = pad_to(np.stack([_news(*own, past, source.graphs[0]) for own in each]), *tables.shape[1:])
         masked = np.where(is_known[rows, : problem.own] & (rows >= 0)[..., None], tables[..., : problem.own], np.nan)
         return pad_to(np.take_along_axis(masked, variables[:, None], 2), width, fill=np.nan)
 
@@ -97,7 +103,8 @@ def read_and_adapt(
         real = real if problem.rows > SURVEY_ROWS or attended_rows(broad.size) else 1
         rows = some_rows(rng, real + replicas)
         tables = np.r_[source.x[rows[:real]], source.draw(mesh, rng, np.zeros(replicas, int))[0]]
-        recorded = [as_recorded(table[None], own[None], windows) for table, own in zip(tables, rows, strict=True)]
+        each = zip(tables, rows, strict=True)
+        recorded = [as_recorded(table[None], own[None], window[None]) for table, own in each for window in windows]
         inputs = surveys(mesh, attended_rows(broad.size), np.concatenate(recorded))
         before, synthetic = np.split(outputs(broad.network, inputs), [real])
     with job.stage("training"):
@@ -108,7 +115,27 @@ def read_and_adapt(
         adapted = train(subkey(key, "training"), learner, schedule, job=job).parameters
     with job.stage("prediction"):
         after = outputs(adapted, take(inputs, slice(real * count)))
-    return list(map(Readings, before.mean(0), synthetic.mean(0), synthetic.std(0), after.mean(0))), adapted
+    by_window = before.mean(0), synthetic.mean(0), synthetic.std(0), after.mean(0)
+    return _joined(by_window, windows, problem.own), adapted
+
+
+def _news(table: Float[np.ndarray, "n v"], variables: np.ndarray, past: list[int], graph: np.ndarray) -> np.ndarray:
+    """With these variables less their regressions on the past columns that act on any of them."""
+    causes = np.array(past)[graph[np.ix_(past, variables)].any(1)]
+    design = np.c_[table[:, causes], np.ones(len(table))].astype(float)
+    news = table.copy()
+    gram = design.T @ design + np.eye(1 + len(causes))
+    news[:, variables] -= design @ np.linalg.solve(gram, design.T @ table[:, variables])
+    return news
+
+
+def _joined(outputs: tuple[np.ndarray, ...], windows: np.ndarray, d: int) -> Readings:
+    sums, counts = np.zeros((len(outputs), d, d, CHANNELS), np.float32), np.zeros((d, d, 1), np.float32)
+    for k, window in enumerate(windows):
+        rows, columns = np.ix_(window, window)
+        sums[:, rows, columns] += [output[k] for output in outputs]
+        counts[rows, columns] += 1
+    return Readings._make([*(sums / np.maximum(counts, 1)), (counts[..., 0] > 0) & ~np.eye(d, dtype=bool)])
 
 
 def _truth(edges: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
@@ -119,6 +146,10 @@ def _truth(edges: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
     labels[:, :d, :d, DIRECTION] = edges
     is_known[:, :d, :d, LINK] = ~np.eye(d, dtype=bool)
     return labels, is_known
+
+
+def edge_probabilities(log_odds: Float[np.ndarray, "*batch d d c"]) -> Float[np.ndarray, "*batch d d"]:
+    return expit(log_odds[..., LINK]) * expit(log_odds[..., DIRECTION]) * (1 - np.eye(log_odds.shape[-2]))
 
 
 def broad_recipe(mesh: Mesh, size: str, precision: str) -> Recipe:

@@ -47,11 +47,11 @@ def train_and_predict(
     source: Source,
     ensemble: np.ndarray,
     module: tuple[Blueprint, dict] | None = None,
-    misfit: float = 0.0,
+    doubt: float = 0.0,
 ) -> tuple[np.ndarray, TrainedNetwork]:
     """Edge probabilities for the table, and the network that gave them.
 
-    `module` replaces our AVICI. `misfit`, from 0 to 1, is how unlike the table its synthetic ones are.
+    `module` replaces our AVICI. `doubt` is the chance that the synthetic tables come from a wrong model.
     """
     # The paper's training has checkpoints of its own, since earlier ones are of another network on other noise.
     with job.stage("training"), job.again("paper") if settings.synthesis == "paper" else contextlib.nullcontext():
@@ -80,8 +80,7 @@ def train_and_predict(
     if not reader.has_pairs:
         answer[:d, :d] = expit(each).mean(0)
         return answer, network
-    # The network has seen neither filled gaps nor tables that the models misfit, so there it counts for less.
-    each *= source.problem.is_observed[: source.problem.rows, :d].all(1).mean() / (1 + 3 * misfit)
+    each *= 1 - doubt
     # Training only ever pushed down an edge that the corpus lacks, which says nothing about the table.
     answer[:d, :d] = _reweight(ensemble[:d, :d], np.where(_frequency(source) > _RAREST, each.mean(0), 0))
     return answer, network

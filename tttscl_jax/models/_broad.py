@@ -15,6 +15,7 @@ from tttscl_jax.runtime import require_choice
 
 CHANNELS = 5
 LINK, DIRECTION, HIDDEN, MISMEASURED, FLAWED = range(CHANNELS)
+FEEDBACK, SELECTION = LINK, HIDDEN  # on the diagonal
 _BOUND = 6.0  # on a path's log-weights, so that their products stay within float32
 
 
@@ -71,7 +72,8 @@ class BroadAVICI(nnx.Module):
     """Reads `survey(x)`, and returns `[d, d, 5]`: for each pair, five log-odds.
 
     They are that it is linked; that a link runs from the row to the column; that it shares a hidden cause; that its
-    table has measurement error; and that its table has any flaw.
+    table has measurement error; and that its table has any flaw. On the diagonal, the first is that the variable
+    has feedback, and the third that the rows were selected on it.
 
     Args:
       size: "tiny", "small", "medium" or "published". The tiny one reads the statistics alone, since a transformer

@@ -6,11 +6,12 @@ from jaxtyping import Float
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from tttscl_jax.graphs import FACTORS, POSTERIOR_DRAWS, ForbiddenPaths, Limits, as_rows
+from tttscl_jax.graphs import FACTORS, ForbiddenPaths
 from tttscl_jax.posterior._posterior import Posterior
 
 _SLACK = 0.02  # a mean may miss its target by this many of its variances, for each nat of tilt that it would take
 _HIDDEN_SLACK = 1.0  # few draws have hidden causes, and meeting those targets must not cost the edges theirs
+_MOST_RAISED = 4.0  # times their probability, or the few draws that have them would take all the weight
 _LEAST_VARIANCE = 0.003
 _ITERATIONS = 60
 
@@ -68,18 +69,7 @@ def _hidden_targets(posterior: Posterior, means: np.ndarray, hidden: np.ndarray 
     """For each pair's own cause, and for each factor. Either sort keeps its share of a pair's probability."""
     if hidden is None:
         return means
-    ratios = hidden / np.maximum(posterior.hidden_probabilities(), 1e-12)
+    ratios = np.minimum(hidden / np.maximum(posterior.hidden_probabilities(), 1e-12), _MOST_RAISED)
     claims = posterior.factor_probabilities() ** 2
     of_factors = (claims * ratios).sum() / max(claims.sum(), 1e-24)
     return means * np.append(ratios.ravel(), np.full(FACTORS, of_factors))
-
-
-def independent_edges(rng: np.random.Generator, p: Float[np.ndarray, "v v"], limits: Limits, d: int) -> Posterior:
-    """For probabilities with no draws. Each pair is drawn alone, and the weakest edges yield to the limits."""
-    p = p / np.maximum(p + p.T, 1)
-    rows = []
-    for _ in range(2 * POSTERIOR_DRAWS):
-        uniforms = np.triu(rng.random(p.shape), 1)
-        edges = (np.triu(uniforms < p, 1)) | np.triu(1 - uniforms < p.T, 1).T
-        rows.append(as_rows(limits.dag_within(edges, p)[None]))
-    return Posterior.of(scipy.sparse.vstack(rows, "csr"), d)

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import softmax
 
+from tttscl_jax.checks import Misfit
 from tttscl_jax.graphs import as_matrices
 from tttscl_jax.posterior._search import Search
 from tttscl_jax.posterior._views import View
@@ -21,14 +22,15 @@ _MARGIN = 5.0  # nats beyond the BIC, since every pair is tried
 _FAINT = 0.005  # nats per row. A stronger link was for the sample to find
 
 
-def with_faint_links(view: View, found: Search, doubts: dict[str, float]) -> View | None:
+def with_faint_links(view: View, found: Search, misfit: Misfit) -> View | None:
     """A view whose prior holds that evidence, if there is any."""
     data = view.modelled
-    if found.problem.rows == len(data.x) or doubts["overall"] >= 0.5 or view.log_odds is not None:
+    if found.problem.rows == len(data.x) or misfit.is_poor or view.is_innovations or view.log_odds is not None:
         return None
     if data.intervened is not None or data.having("hidden") or not isinstance(found.scorer, RegressionScorer):
         return None
     covariance, n = _covariance(data.within_reach())
+    worth = n / view.inflation
     graph = found.samples.best.copy()
     is_straight = found.scorer.is_straight(graph)
     is_open = found.prior.constraints.allowed & is_straight & is_straight[:, None]
@@ -37,7 +39,7 @@ def with_faint_links(view: View, found: Search, doubts: dict[str, float]) -> Vie
     def log_odds(graph: np.ndarray) -> np.ndarray:
         information = _information(covariance, graph)
         is_new = is_open & ~graph & ~_ancestry(graph).T & (graph.sum(0) < found.prior.max_parents)
-        return np.where(is_new & (information < _FAINT), n * information - cost, -np.inf)
+        return np.where(is_new & (information < _FAINT), worth * information - cost, -np.inf)
 
     evidence = np.zeros(graph.shape)
     added = np.zeros_like(graph)

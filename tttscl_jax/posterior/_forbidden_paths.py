@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 from jaxtyping import Bool
 
+from tttscl_jax.checks import Misfit
 from tttscl_jax.graphs import Constraints, ForbiddenPaths
 from tttscl_jax.posterior._search import Search
 from tttscl_jax.posterior._views import View
@@ -16,7 +17,7 @@ from tttscl_jax.tables import Data, by_lag
 _ENOUGH = 0.1  # the share of the draws that must obey
 
 
-def without_paths(view: View, found: Search, _: dict) -> View | None:
+def without_paths(view: View, found: Search, _: Misfit) -> View | None:
     """A view in which the commonest forbidden path is impossible, if one is needed."""
     data, draws = view.data, found.samples.by_temperature[0]
     paths = ForbiddenPaths(view.parts.forbidden_paths, data.variables)

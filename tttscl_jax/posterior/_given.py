@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tttscl_jax.checks import Verdict, check_dag, check_fit
+from tttscl_jax.checks import Verdict, check_dag
 from tttscl_jax.graphs import FACTORS, as_rows
-from tttscl_jax.posterior._doubt import misfit_to
 from tttscl_jax.posterior._inference import Inference
+from tttscl_jax.posterior._misfit import misfit_to
 from tttscl_jax.posterior._posterior import Posterior
 from tttscl_jax.posterior._search import search
 from tttscl_jax.posterior._views import View
@@ -17,14 +17,14 @@ from tttscl_jax.tables import Data, GivenDag
 def taken_as_given(job: Job, key: np.ndarray, view: View, dag: GivenDag, settings: Settings) -> Inference:
     found = search(job, key, view, settings)
     with job.stage("checks"):
-        fit = check_fit(view.data.names, misfit_to(job.mesh, subkey(key, "fit"), found))
+        misfit = misfit_to(job.mesh, subkey(key, "fit"), found)
     # The widest hidden causes are factors. Any others act on each pair of their effects.
     d = len(dag.edges)
     reach = dag.reach[np.argsort(-dag.reach.sum(1), kind="stable")]
     factors, others = np.split(reach, [min(np.sum(reach.sum(1) > 2), FACTORS)])
     pairs = others.T @ others & ~np.eye(d, dtype=bool)
     posterior = Posterior(as_rows(dag.edges[None]), as_rows(pairs[None]), pad_to(factors, FACTORS, d)[None], np.ones(1))
-    return Inference(view, found, fit, {}, posterior, has_hidden=bool(len(reach)))
+    return Inference(view, found, misfit, posterior, has_hidden=bool(len(reach)))
 
 
 def verdict_on(job: Job, key: np.ndarray, data: Data, dag: GivenDag, inflation: float) -> Verdict:

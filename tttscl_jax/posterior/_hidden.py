@@ -26,9 +26,7 @@ _SOME_LOADING = 0.3
 _FACTOR_SHARE = 0.95  # of its chance. The rest ranks the edges that the factor explains away
 
 
-def seek_hidden(
-    job: Job, key: np.ndarray, view: View, found: Search, settings: Settings, doubts: dict[str, float]
-) -> Mixed | None:
+def seek_hidden(job: Job, key: np.ndarray, view: View, found: Search, settings: Settings) -> Mixed | None:
     """None if they are not wanted, or too few rows can speak."""
     if not settings.hidden_causes or not may_use(job, SOME_HIDDEN, view.parts.obstacles):
         return None
@@ -54,22 +52,19 @@ def seek_hidden(
     scorer: Any = found.scorer if is_as_searched else _scorer(job, key, filled, settings)
     temperature = settings.temperature * view.inflation * (1 / together + 1 - together)
     budget = Budget(settings.chains, settings.sweeps, 0, float(temperature))
-    misfit = max(doubts["fit"], doubts["dependent_rows"])
-    # Ties, filled gaps and a wrong model distort a noise just as a hidden cause does.
+    # Ties and filled gaps distort a noise just as a hidden cause does.
     is_smooth = is_continuous[: data.own] & (settings.noise != "gaussian")
-    suspects = Suspects(may_share, is_smooth * (1 - misfit) * np.maximum(1 - 4 * (1 - known), 0))
+    suspects = Suspects(may_share, is_smooth / view.inflation * np.maximum(1 - 4 * (1 - known), 0))
     return mixed_search(job, key, scorer, found.prior, found.samples, suspects, budget)
 
 
-def with_hidden_causes(
-    job: Job, key: np.ndarray, found: Search, mixed: Mixed, temperatures: np.ndarray, slot: int
-) -> Posterior:
+def with_hidden_causes(job: Job, key: np.ndarray, found: Search, mixed: Mixed, slot: int) -> Posterior:
     """The mixed graphs, in which every variable that no hidden cause touches is sampled again under the full score.
 
-    `temperatures` holds each one's weight. The graphs' factor takes that `slot`.
+    The graphs' factor takes that `slot`.
     """
     if found.samples.redraw:
-        edges, sources = found.samples.redraw(job, key, mixed.edges, mixed.is_confounded, mixed.weights, temperatures)
+        edges, sources = found.samples.redraw(job, key, mixed.edges, mixed.is_confounded, mixed.weights)
         weights = np.ones(len(sources))
     else:
         edges, sources, weights = mixed.edges, np.arange(len(mixed.weights)), mixed.weights
@@ -90,9 +85,7 @@ def with_factor(
     reach = mixed.weights @ mixed.loaded > _SOME_LOADING * chance
     dag = greedy_dag(decode_dag(mean_matrix(mixed.edges, mixed.weights)), settings.max_parents)
     data = with_hidden(job, subkey(key, "factor"), view.modelled, dag, reach[None], settings)
-    before = found.by_temperature if view.before_factor is None else view.before_factor
-    share = view.share * chance * _FACTOR_SHARE
-    return view.further("factor", data=data, share=share, without_factor=view.name, before_factor=before)
+    return view.further("factor", data=data, share=view.share * chance * _FACTOR_SHARE)
 
 
 def with_hidden(

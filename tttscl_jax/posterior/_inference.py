@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tttscl_jax.checks import Verdict, check_fit
+from tttscl_jax.checks import Misfit, Verdict, check_fit
 from tttscl_jax.graphs import Constraints, ForbiddenPaths, Limits, relabelled
-from tttscl_jax.posterior._conditions import with_hard_targets, within_conditions, without_effects
-from tttscl_jax.posterior._doubt import doubts_about, misfit_to, temperature_weights
+from tttscl_jax.posterior._conditions import with_hard_targets, within_conditions
 from tttscl_jax.posterior._faint_links import with_faint_links
 from tttscl_jax.posterior._forbidden_paths import without_paths
 from tttscl_jax.posterior._hidden import seek_hidden, with_factor, with_hidden_causes
+from tttscl_jax.posterior._misfit import misfit_to
 from tttscl_jax.posterior._posterior import Posterior
 from tttscl_jax.posterior._search import Search, search
 from tttscl_jax.posterior._views import View
@@ -20,18 +20,25 @@ from tttscl_jax.search import Mixed
 from tttscl_jax.settings import Settings
 from tttscl_jax.tables import Data
 
-_MISTAKEN = 0.75  # at full doubt, the share of hidden causes that are taken for what a wrong model leaves over
-
 
 class Inference(NamedTuple):
     """What one view of the table says."""
 
     view: View
     search: Search
-    fit: Verdict
-    doubts: dict[str, float]  # the chance that the model is wrong, by each sign of it and `overall`
-    posterior: Posterior  # over the columns of the table's own view
+    misfit: Misfit
+    posterior: Posterior  # if its model holds. Over the columns of the table's own view
     has_hidden: bool  # whether hidden causes were sought
+
+    @property
+    def fit(self) -> Verdict:
+        return check_fit(self.view.data.names, self.misfit)
+
+    @property
+    def tempered(self) -> list[Posterior]:
+        """At each temperature, with no hidden cause but the view's own factors."""
+        data = self.view.data
+        return [_with_factors(Posterior.of(edges, data.own), data) for edges in self.search.samples.by_temperature]
 
     @property
     def limits(self) -> Limits:
@@ -42,7 +49,7 @@ class Inference(NamedTuple):
 
 
 # A replacement is searched in place of a view that turned out to be the wrong one.
-REPLACEMENTS: tuple[Callable[[View, Search, dict], View | None], ...] = (
+REPLACEMENTS: tuple[Callable[[View, Search, Misfit], View | None], ...] = (
     with_hard_targets,
     without_paths,
     with_faint_links,
@@ -57,24 +64,23 @@ def infer(job: Job, key: np.ndarray, views: list[View], settings: Settings) -> l
         inferences += [inference for inference, _ in found if inference]
         views = [view for _, further in found for view in further]
     regroup()
-    return sorted(_with_factors_in_doubt(inferences), key=lambda inference: -inference.view.share)
+    return sorted(inferences, key=lambda inference: -inference.view.share)
 
 
-def _with_factors_in_doubt(inferences: list[Inference]) -> list[Inference]:
-    """A dense graph passes for a factor. So one that leaves the graph dense hands most of its share back."""
-    shares = {each.view.name: each.view.share for each in inferences}
-    for each in reversed(inferences):
-        if each.view.without_factor is not None:
-            returned = shares[each.view.name] * _MISTAKEN * each.doubts["density"]
-            shares[each.view.name] -= returned
-            shares[each.view.without_factor] += returned
-    return [each._replace(view=each.view._replace(share=shares[each.view.name])) for each in inferences]
+def combined(inferences: list[Inference], doubt: float = 0.0) -> Posterior:
+    """`doubt` is the chance that the model is wrong.
 
-
-def combined(inferences: list[Inference]) -> Posterior:
-    if len(inferences) == 1:
-        return inferences[0].posterior
-    return Posterior.mixture([each.view.share for each in inferences], [each.posterior for each in inferences])
+    The table is then worth an unknown share of its rows (Miller and Dunson, 2019), and each temperature has the
+    posterior for one such share.
+    """
+    parts = [each.posterior for each in inferences]
+    shares = [(1 - doubt) * each.view.share for each in inferences]
+    if doubt:
+        for each in inferences:
+            tempered = each.tempered
+            parts += tempered
+            shares += [doubt * each.view.share / len(tempered)] * len(tempered)
+    return Posterior.mixture(shares, parts) if len(parts) > 1 else parts[0]
 
 
 def _infer_one(job: Job, key: np.ndarray, view: View, settings: Settings) -> tuple[Inference | None, list[View]]:
@@ -83,54 +89,27 @@ def _infer_one(job: Job, key: np.ndarray, view: View, settings: Settings) -> tup
         found = search(job, key, view, settings)
         with job.stage("checks"):
             misfit = misfit_to(job.mesh, subkey(key, "fit"), found)
-            doubts = doubts_about(view, found, misfit)
-            if replacement := next(filter(None, (replace(view, found, doubts) for replace in REPLACEMENTS)), None):
+            if replacement := next(filter(None, (replace(view, found, misfit) for replace in REPLACEMENTS)), None):
                 return None, [replacement]
         with job.stage("hidden"):
-            mixed = seek_hidden(job, subkey(key, "hidden"), view, found, settings, doubts)
-            posterior = _posterior(job, subkey(key, "posterior"), view.data, found, doubts, mixed)
-            alternative = _alternative(job, key, view, found, doubts, mixed, settings)
-    further = [alternative] if alternative else []
-    view = view._replace(share=view.share - sum(other.share for other in further))
-    return Inference(view, found, check_fit(view.data.names, misfit), doubts, posterior, mixed is not None), further
+            mixed = seek_hidden(job, subkey(key, "hidden"), view, found, settings)
+            posterior = _posterior(job, subkey(key, "posterior"), view.data, found, mixed)
+            # It takes a part of this view's share.
+            other = within_conditions(job, view, found, misfit) or with_factor(job, key, view, mixed, found, settings)
+    view = view._replace(share=view.share - other.share) if other else view
+    return Inference(view, found, misfit, posterior, mixed is not None), [other] if other else []
 
 
-def _alternative(
-    job: Job,
-    key: np.ndarray,
-    view: View,
-    found: Search,
-    doubts: dict[str, float],
-    mixed: Mixed | None,
-    settings: Settings,
-) -> View | None:
-    """One that takes a part of this view's share."""
-    if "apart" in view.name:  # it has no edges for another view to question
-        return None
-    return (
-        without_effects(view, doubts)
-        or within_conditions(job, view, found, doubts)
-        or with_factor(job, key, view, mixed, found, settings)
-    )
-
-
-def _posterior(
-    job: Job, key: np.ndarray, data: Data, found: Search, doubts: dict[str, float], mixed: Mixed | None
-) -> Posterior:
-    """A mixture over the temperatures, and over graphs with and without hidden causes."""
-    heats = temperature_weights(doubts["overall"], len(found.samples.by_temperature))
-    parts = [Posterior.of(edges, data.own) for edges in found.samples.by_temperature]
-    shares = heats
+def _posterior(job: Job, key: np.ndarray, data: Data, found: Search, mixed: Mixed | None) -> Posterior:
+    """A mixture of the graphs with hidden causes, and those without."""
+    parts, shares = [Posterior.of(found.samples.by_temperature[0], data.own)], [1.0]
     if mixed is not None and (weights := mixed.weights * mixed.is_confounded.any(1)).any():
-        share = weights.sum() * (1 - _MISTAKEN * doubts["overall"])
-        parts.append(
-            with_hidden_causes(job, key, found, mixed._replace(weights=weights), heats, len(data.having("hidden")))
-        )
-        shares = np.append((1 - share) * heats, share)
-    return factor_columns_as_factors(Posterior.mixture(shares, parts), data)
+        parts.append(with_hidden_causes(job, key, found, mixed._replace(weights=weights), len(data.having("hidden"))))
+        shares = [1 - weights.sum(), weights.sum()]
+    return _with_factors(Posterior.mixture(shares, parts), data)
 
 
-def factor_columns_as_factors(posterior: Posterior, data: Data) -> Posterior:
+def _with_factors(posterior: Posterior, data: Data) -> Posterior:
     """A column of a factor's draws stands for that factor, which acts on the column's children."""
     columns, v = data.having("hidden"), len(data.names)
     if not columns:

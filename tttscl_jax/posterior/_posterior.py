@@ -70,6 +70,11 @@ class Posterior(NamedTuple):
             return self._replace(weights=weights / weights.sum())
         return Posterior(self.edges[kept], self.pairs[kept], self.factors[kept], weights[kept] / weights[kept].sum())
 
+    def with_hidden_causes_of(self, rng: np.random.Generator, other: "Posterior") -> "Posterior":
+        """Each draw takes those of a random draw of the other."""
+        chosen = rng.permutation(systematic_sample(rng, other.weights, len(self.weights)))
+        return self._replace(pairs=other.pairs[chosen], factors=other.factors[chosen])
+
     def edge_probabilities(self) -> Float[np.ndarray, "v v"]:
         return mean_matrix(self.edges, self.weights)
 

@@ -18,7 +18,7 @@ from tttscl_jax.scoring import (
     make_scorer,
     typical_rows,
 )
-from tttscl_jax.search import Budget, Corpus, GraphPrior, Samples, edge_search, order_search, seed_graph
+from tttscl_jax.search import Budget, Corpus, GraphPrior, Samples, edge_search, linear_search, order_search, seed_graph
 from tttscl_jax.settings import GAPS, Settings, beliefs_about, may_use
 from tttscl_jax.tables import Data
 
@@ -66,6 +66,12 @@ def search(job: Job, key: np.ndarray, view: View, settings: Settings) -> Search:
     samples = run(job, subkey(key, "chains"), scorer, prior, seed, budget)
     by_temperature = np.stack([mean_matrix(edges) for edges in samples.by_temperature])
     return Search(data, problem, scorer, prior, seed, samples, by_temperature)
+
+
+def linear_view(job: Job, key: np.ndarray, found: Search, settings: Settings) -> np.ndarray:
+    """`Search.by_temperature` under straight lines with normal noise, which no curve or noise's shape can mislead."""
+    budget = Budget(settings.chains, settings.sweeps, 0, settings.temperature, settings.candidates)
+    return linear_search(job, key, found.scorer, found.prior, found.samples, budget)
 
 
 def built_in_score(settings: Settings) -> RegressionScore:

@@ -39,8 +39,6 @@ class View(NamedTuple):
     subject_steps: float = 0.0  # if subjects have levels of their own: how many steps each has, on average
     soft: np.ndarray = np.zeros(0, bool)  # the targets whose interventions it reads as soft
     log_odds: np.ndarray | None = None  # of edges, from rows that the search does not read
-    without_factor: str | None = None  # if it has a factor's column: the name of the view that found that factor
-    before_factor: np.ndarray | None = None  # `Search.by_temperature` of the view that first found one
 
     @property
     def is_innovations(self) -> bool:

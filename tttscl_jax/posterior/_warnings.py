@@ -6,6 +6,9 @@ from tttscl_jax.checks import listed
 from tttscl_jax.posterior._inference import Inference
 from tttscl_jax.posterior._posterior import Posterior
 from tttscl_jax.runtime import Job
+from tttscl_jax.tables import same_step_share
+
+_MOST_WITHIN_A_STEP = 0.6  # of the links
 
 
 def warn_of_findings(job: Job, lead: Inference, posterior: Posterior) -> None:
@@ -33,7 +36,7 @@ def warn_of_findings(job: Job, lead: Inference, posterior: Posterior) -> None:
             f"The best graph gives {listed(full)} {room} parent(s), which is the cap set by {limit}. "
             "Further causes may be missed, reversed or taken for hidden ones."
         )
-    if lead.doubts["long_steps"] > 0.5:
+    if same_step_share(lead.view.data, lead.search.by_temperature[0]) > _MOST_WITHIN_A_STEP:
         job.warn(
             "Most links act within one step, so the system is probably faster than the steps. Directions and lags "
             "are then hard to tell. Record it more often if you can."

@@ -1,4 +1,4 @@
-"""The network that `discover` starts from: pre-training it with its gates, and applying it alone."""
+"""The network that `discover` starts from: pre-training it with its stacker, and applying it alone."""
 
 from typing import Any
 
@@ -7,19 +7,21 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
 from tttscl_jax.learner import (
-    LEVELS,
+    STACKER,
+    STACKER_RECIPE,
     attended_rows,
     broad_outputs,
     broad_recipe,
     edge_probabilities,
-    gate_outline,
     surveys,
 )
 from tttscl_jax.models import SURVEY_ROWS
-from tttscl_jax.pretraining._gate_fitting import Planner, calibrate
+from tttscl_jax.pretraining._searched_worlds import Planner
 from tttscl_jax.pretraining._settings import Pretraining
+from tttscl_jax.pretraining._stacker_training import train_stacker
 from tttscl_jax.pretraining._world_training import train_on_worlds
 from tttscl_jax.runtime import Job, host_key, make_mesh, subkey
+from tttscl_jax.settings import Broad
 
 _SUBSAMPLES = 8
 _BATCH = 8  # tables per call and device
@@ -27,13 +29,14 @@ _BATCH = 8  # tables per call and device
 
 def pretrain(job: Job, settings: Pretraining, plan: Planner) -> dict:
     key = host_key(settings.seed)
-    network = train_on_worlds(job, subkey(key, "network"), settings)
-    return {"network": network, "gates": calibrate(job, subkey(key, "gates"), settings, network, plan)}
+    novice = Broad(settings.model_size, train_on_worlds(job, subkey(key, "network"), settings))
+    stacker = train_stacker(job, subkey(key, "worlds"), settings.searched_worlds, novice, plan)
+    return {"network": train_on_worlds(job, subkey(key, "broadening"), settings, novice.network), STACKER: stacker}
 
 
 def outline(settings: Pretraining) -> Any:
     network = broad_recipe(make_mesh(), settings.model_size, settings.precision).outline()
-    return {"network": network, "gates": {level: gate_outline(clues) for level, clues in LEVELS.items()}}
+    return {"network": network, STACKER: STACKER_RECIPE.outline()}
 
 
 def predict(

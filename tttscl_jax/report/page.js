@@ -66,22 +66,12 @@ const CHECKS = {
   fit: "The model fits",
   dag: "Your DAG agrees with the data",
 };
-const DOUBTS = {
-  fit: "a poor fit",
-  density: "a very dense graph",
-  dependent_rows: "dependent rows",
-  coarse_values: "coarse values",
-  few_rows: "few rows",
-  short_series: "short series",
-  long_steps: "long steps",
-};
 
 function drawChecks() {
   const checks = Object.entries(run.checks ?? {}).sort(([, a], [, b]) => a.passed - b.passed);
   const doubt = run.doubt?.overall ?? 0;
-  if (doubt > 0.25) {
-    const reasons = Object.keys(DOUBTS).filter((name) => run.doubt[name] > 0.1).map((name) => DOUBTS[name]);
-    const text = `${fixed(doubt)}${reasons.length ? `, for ${listed(reasons)}` : ""}. The probabilities allow for it, and are less sure.`;
+  if (doubt > 0.5) {
+    const text = `${fixed(doubt)}. The probabilities allow for it, and are less sure.`;
     addLine($("#checks"), "Doubt that the model holds:", text, { class: "failed" });
   }
   for (const [name, { passed, message }] of checks) {

@@ -15,7 +15,8 @@ from tttscl_jax.runtime._cores import allotted_cores
 from tttscl_jax.runtime._mesh import platform
 from tttscl_jax.runtime._rehearsal import compilers
 
-_LOADED = 256  # executables that a process keeps
+# Executables that a process keeps. On a CPU each takes some 350 memory maps, and Linux ends a process at 65,530.
+_LOADED = 96
 
 # How hard a CPU's compiler tries. A small table's run is mostly compilation, so each caller says what its work repays.
 LIGHT, QUICK, THOROUGH = range(3)

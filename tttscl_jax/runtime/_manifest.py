@@ -6,7 +6,7 @@ from typing import Any
 
 from tttscl_jax.runtime._errors import InputError
 
-FORMAT_VERSION = 5  # its arrays are stored as in formats 2 to 4, but the search's loops hold other states
+FORMAT_VERSION = 6  # its arrays are stored as in formats 2 to 5, but the loops hold other states
 MANIFEST = "manifest.json"
 
 

@@ -21,6 +21,7 @@ class Effects(NamedTuple):
     columns: np.ndarray  # [d, c, 2, n]: the line, and the curve or zero
     costs: np.ndarray  # [d, c]: what their freedom is worth, in nats
     gains: np.ndarray  # [d, c]: what they add to the log-likelihood, beside the other parents
+    bends: np.ndarray  # [d, c]: what the curve alone adds, beyond its cost
 
 
 class Additive:
@@ -67,9 +68,10 @@ class Additive:
             _, variances = _regress(y, columns, np.r_[whole & ~np.kron(own, left_out), whole], np.full(2 * c, _FLOOR))
             return self.rows / 2 * np.log(variances[:c] / variances[c:])
 
-        is_curved = gains([False, True]) > _CURVE_COST
-        columns[~is_curved, 1] = 0
-        return Effects(columns.astype(np.float32), np.log(self.rows) / 2 + _CURVE_COST * is_curved, gains([True, True]))
+        bends = np.maximum(gains([False, True]) - _CURVE_COST, 0)
+        columns[bends == 0, 1] = 0
+        costs = np.log(self.rows) / 2 + _CURVE_COST * (bends > 0)
+        return Effects(columns.astype(np.float32), costs, gains([True, True]), bends)
 
     def draw_hidden(
         self, rng: np.random.Generator, dag: Bool[np.ndarray, "v v"], reach: Bool[np.ndarray, "k d"]

@@ -19,7 +19,6 @@ CAPABILITIES = frozenset(
         "pruning",  # our Gaussian score resembles it enough to say which parent sets it need not be asked about
         "views",  # it can score tables made from the user's: reordered, recoded, transformed, or with more columns
         "hidden_causes",  # a hidden cause that is judged by our Gaussian model may replace its edges
-        "pretrained",  # its evidence is in nats, so the pre-trained network can be weighed against it
     }
 )
 

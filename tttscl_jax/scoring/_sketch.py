@@ -1,5 +1,6 @@
 """Quick Gaussian estimates of a table's scores, from its Gram matrix. NumPy in and out, without the padding."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ from tttscl_jax.scoring._model import FEW_LEVELS, Model
 from tttscl_jax.scoring._problem import MOST_ROWS, Problem
 from tttscl_jax.scoring._score import subset_scores
 from tttscl_jax.scoring._screening import dependence, forward_selection
-from tttscl_jax.scoring._stats import Stats, gram_only
+from tttscl_jax.scoring._stats import Gram, Stats, gram_only
 
 _FEW_VARIABLES = 12
 _ONE_CROWDED_IN = 8  # variables, as a rule
@@ -31,6 +32,21 @@ class Sketch:
         self._own_width = problem.own_width
         self.views = len(stats.features)
         self._effort = LIGHT if self._width <= _FEW_VARIABLES else QUICK
+
+    def straight(self) -> "Sketch":
+        """Of the plain linear Gaussian model, on the values as they are. A category counts as its code."""
+        stats, linear = self._stats, copy.copy(self)
+        covariances, rows = jax.device_get(stats.gram)
+        values = slice(None, None, stats.features.shape[2])
+        linear.views = 1
+        linear._stats = dataclasses.replace(
+            stats,
+            model=dataclasses.replace(stats.model, mechanism="linear"),
+            gram=Gram(covariances[:, :1, values, values].copy(), rows),
+            log_jacobian=np.zeros((1, self._width), np.float32),
+            features=stats.features[:1, :, :1],
+        )
+        return linear
 
     def correlation(self) -> tuple[Float[np.ndarray, "d d"], int]:
         """The plain correlation matrix, under the pattern of weights with the most rows; and their number."""

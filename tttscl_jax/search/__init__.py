@@ -19,7 +19,7 @@ from tttscl_jax.search._order_kernel import (
     order_step,
     order_target,
 )
-from tttscl_jax.search._order_search import best_graph, order_search, sketch_samples
+from tttscl_jax.search._order_search import best_graph, linear_search, order_search
 from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._samples import Budget, Corpus, Samples, diagnose, distinct
 from tttscl_jax.search._seeds import SEED_GRAPHS, seed_graph

@@ -38,6 +38,7 @@ _MIMICKED = 80.0  # a hidden cause bends and skews an edge's fit a little too, s
 _MOST_ENTANGLED = 3.0
 _UNLIKE = 15.0  # of gains beyond the Gaussian model, which put a nat on a variable's hidden causes
 _MOST_UNLIKE = 2.5
+_MOST_BENT = 0.1  # of an edge's gain: the share that its curve may owe to a hidden cause that is not normal
 _LOADING_ODDS = 1.5  # a factor acts on most variables
 _FACTOR_COST = 3.0  # one table in twenty has a factor
 _ALIKE = (0.8, 0.95)  # shares of a noise, over which a factor becomes that variable
@@ -161,7 +162,7 @@ def _target(
     may_share, shape_weights = suspects
     views = np.zeros(scorer.own, int)
     full_gains, views[members] = scorer.edge_gains(best, members)
-    additive = scorer.additive(views)
+    additive = scorer.additive(_as_they_act(views, best[: scorer.own, : scorer.own]))
     values = additive.values[members]
     bic = np.log(additive.rows) / 2
 
@@ -182,9 +183,16 @@ def _target(
     # Heat takes from a curve's gain, which was kept only for beating its cost.
     costs = bic + (effects.costs - bic) / heat
     edge_odds = beyond**2 / (beyond + _MIMICKED) - costs - prior.edge_penalty
-    edge_odds = np.where(of_candidates(allowed), edge_odds + of_candidates(prior.log_odds), IMPOSSIBLE)
 
     noises = _noises(values, effects.columns, is_parent)
+    shape_weight = np.minimum(shape_weights, shape_weights[:, None])
+    entangled = _entanglement(noises) * shape_weight
+    # A true curve leaves the two noises independent. Where they are not, a slight one is no evidence for an edge.
+    is_suspect = np.zeros(best.shape)
+    is_suspect[np.ix_(members, members)] = expit(entangled) * shape_weight
+    edge_odds -= of_candidates(is_suspect) * np.minimum(effects.bends, _MOST_BENT * effects.gains) / heat
+    edge_odds = np.where(of_candidates(allowed), edge_odds + of_candidates(prior.log_odds), IMPOSSIBLE)
+
     units = noises / (np.linalg.norm(noises, axis=1, keepdims=True) + 1e-9)
     closeness = links[np.ix_(members, members)] + np.sqrt(additive.rows) * np.abs(units @ units.T) / 10
     is_possible = may_share & may_share[:, None] & ~np.eye(d, dtype=bool)
@@ -192,7 +200,6 @@ def _target(
     is_listed = to_matrix(partners, np.ones(partners.shape, bool))
     # Where the additive model fits a variable badly, what it leaves says little about hidden causes.
     unlike = np.minimum(beyond.sum(1) / _UNLIKE, _MOST_UNLIKE)
-    entangled = _entanglement(noises) * np.minimum(shape_weights, shape_weights[:, None])
     pair_odds = entangled - unlike - unlike[:, None] - bic - prior.edge_penalty - _PAIR_COST
     pair_odds = per_candidate(partners, np.where(is_listed & is_listed.T & is_possible, pair_odds, IMPOSSIBLE))
     factor_odds = np.where(may_share, _LOADING_ODDS - bic - unlike, IMPOSSIBLE)[:, None]
@@ -223,6 +230,15 @@ def _target(
         urgency=np.where(log_odds > IMPOSSIBLE, np.log(np.minimum(urgency, 2) + _RAREST), IMPOSSIBLE),
     )
     return target, _Block(members, candidates, partners)
+
+
+def _as_they_act(views: Int[np.ndarray, " d"], dag: Bool[np.ndarray, "d d"]) -> Int[np.ndarray, " d"]:
+    """A root takes the view that most of its children see it in.
+
+    Its own warp only makes it normal. A child would then fit better on the root than on the root's noise, which is
+    all that a hidden cause can stand in for.
+    """
+    return np.where(dag.any(0) | ~dag.any(1), views, dag @ views > dag.sum(1) / 2)
 
 
 def _paths_outside(dag: np.ndarray, members: np.ndarray, is_outside: np.ndarray) -> Bool[np.ndarray, "d d"]:

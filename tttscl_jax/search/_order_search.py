@@ -4,10 +4,10 @@ import functools
 import math
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
-from tttscl_jax.graphs import as_matrices
+from tttscl_jax.graphs import as_matrices, mean_matrix
 from tttscl_jax.runtime import Job, host_rng, pad_to, subkey, systematic_sample
 from tttscl_jax.scoring import USUAL_SLOTS, Scorer
 from tttscl_jax.search._candidates import candidates_by, choose_candidates
@@ -24,7 +24,15 @@ from tttscl_jax.search._ladders import (
 from tttscl_jax.search._prior import GraphPrior
 from tttscl_jax.search._samples import Budget, Corpus, Samples, diagnose, distinct
 from tttscl_jax.search._subsets import from_sparse, per_candidate
-from tttscl_jax.search._table import BLIND_ROUNDS, GUIDED_ROUNDS, ParentTable, PrunedTable, sketch_table, whole_table
+from tttscl_jax.search._table import (
+    BLIND_ROUNDS,
+    GUIDED_ROUNDS,
+    ParentTable,
+    PrunedTable,
+    linear_table,
+    sketch_table,
+    whole_table,
+)
 
 _RAREST_PAIR = 0.05
 _QUENCH = 100  # how much colder the search for the best graph is
@@ -62,7 +70,7 @@ def order_search(
             corpus=_corpus(rng, table, best, subsets, budget.kept_graphs),
             diagnostics=diagnostics,
             may_cause=table.may_cause(),
-            redraw=functools.partial(redraw_free_parents, table, target, ladder, chains.subsets[:, -1], budget),
+            redraw=functools.partial(redraw_free_parents, table, target, chains.subsets[:, -1], budget),
         )
 
 
@@ -76,35 +84,24 @@ def best_graph(
     return as_matrices(table.graphs(_best_graph(job, subkey(key, "best"), table, ladder, run, budget)))[0]
 
 
-def sketch_samples(
-    job: Job,
-    key: np.ndarray,
-    scorer: Scorer,
-    prior: GraphPrior,
-    priority: np.ndarray,
-    counts: np.ndarray,
-    seed: np.ndarray,
-    budget: Budget,
-) -> list[csr_array]:
-    """DAGs at each temperature, by order chains on the Gaussian score, among the candidates of highest priority.
-
-    Each variable has the budget's number of them, or its `counts` if that is more.
-    """
-    rng = host_rng(key)
-    slots = np.maximum(counts, _slots(scorer, prior, budget))
-    table = sketch_table(scorer, prior, candidates_by(priority, prior.constraints, slots))
-    ladder = make_ladder(scorer.sketch.views, budget.temperature)
+def linear_search(
+    job: Job, key: np.ndarray, scorer: Scorer, prior: GraphPrior, samples: Samples, budget: Budget
+) -> Float[np.ndarray, "t v v"]:
+    """Edge probabilities at each temperature under the linear Gaussian score, among another search's candidates."""
+    p = mean_matrix(samples.by_temperature[0])
+    may_cause = np.zeros(p.shape, bool) if samples.may_cause is None else samples.may_cause
+    slots = np.maximum(may_cause.sum(0)[: scorer.own], _slots(scorer, prior, budget))
+    table = linear_table(scorer, prior, candidates_by(2 * may_cause + p + p.T, prior.constraints, slots))
+    ladder = make_ladder(scorer.tables, budget.temperature)
     shape = _pilot_ladders(budget, scorer.own_width), len(ladder.temperatures)
-    start = random_positions(rng, seed[: scorer.own, : scorer.own], math.prod(shape)).reshape(*shape, -1)
-    run = run_ladders(job, "proposals", key, table, start, ladder, budget.order_sweeps)
-    subsets = draw_graphs(rng, run.target, np.concatenate(run.earlier[:, ::-3]))
-    return [table.graphs(subsets[:, rung]) for rung in ladder.counted]
+    start = random_positions(host_rng(key), samples.best[: scorer.own, : scorer.own], math.prod(shape))
+    run = run_ladders(job, "linear", key, table, start.reshape(*shape, -1), ladder, budget.order_sweeps)
+    return edge_probabilities(table, run, ladder.counted)
 
 
 def redraw_free_parents(
     table: ParentTable,
     target: GraphTarget,
-    ladder: Ladder,
     ends: Int[np.ndarray, "ladders rungs d"],
     budget: Budget,
     job: Job,
@@ -112,16 +109,15 @@ def redraw_free_parents(
     graphs: csr_array,
     is_fixed: Bool[np.ndarray, "m d"],
     weights: np.ndarray,
-    heats: np.ndarray,
 ) -> tuple[csr_array, np.ndarray]:
     """DAGs in which some variables keep the parents that they have in a graph, and the others follow the posterior.
 
-    Each chain takes a graph by the `weights`, and a temperature by the `heats`. Also returns each draw's graph.
+    Each chain is cold, and takes a graph by the `weights`. Also returns each draw's graph.
     """
     shape = ends.shape[:2]
     rng = host_rng(key)
     chosen = rng.permutation(systematic_sample(rng, weights, math.prod(shape))).reshape(shape)
-    target = target._replace(rungs=ladder.counted[systematic_sample(rng, heats, shape[1])], may_swap=np.False_)
+    target = target._replace(rungs=np.zeros_like(target.rungs), may_swap=np.False_)
     given = from_sparse(table.candidates, graphs[chosen.ravel()], table.variables).reshape(ends.shape)
     start = _near(table.candidates, ends[:, target.rungs], given, is_fixed[chosen])
     chains = run_graph_chains(job, "hidden_graphs", key, target, start, is_fixed[chosen], budget.graph_sweeps)

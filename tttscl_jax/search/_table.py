@@ -54,6 +54,12 @@ def sketch_table(scorer: Scorer, prior: GraphPrior, candidates: Candidates) -> P
     return _table(scorer, prior, candidates, scorer.sketch.subset_scores(*candidates))
 
 
+def linear_table(scorer: Scorer, prior: GraphPrior, candidates: Candidates) -> ParentTable:
+    """Of straight lines with normal noise. It has as many copies as the scorer has tables, to share their programs."""
+    scores = scorer.sketch.straight().subset_scores(*candidates)
+    return _table(scorer, prior, candidates, scores.repeat(scorer.tables, 0))
+
+
 def whole_table(job: Job, scorer: Scorer, prior: GraphPrior, candidates: Candidates) -> ParentTable:
     """For a score of which the sketch says nothing: it is asked about every set."""
     d, c = candidates.members.shape

@@ -23,11 +23,6 @@ TOO_WIDE = f"over {MOST_MIXED} variables"
 _FROM_SCRATCH = "A network is trained from scratch, which adds less. Pass --pretrained=none to choose that."
 CLASHES = (
     Clash("A pre-trained network", "your own module", ""),  # which is meant to take its place
-    # The pre-trained network reads independent rows of observations, and its gate knows only the default search.
-    Clash("A pre-trained network", "lags", _FROM_SCRATCH),
-    Clash("A pre-trained network", "interventions", _FROM_SCRATCH),
-    Clash("A pre-trained network", lacking("pretrained"), _FROM_SCRATCH),
-    Clash("A pre-trained network", "kernel=edge", _FROM_SCRATCH),
     Clash("A pre-trained network", "synthesis=paper", _FROM_SCRATCH),
     Clash("A pre-trained network", "network_input=data", _FROM_SCRATCH),
     Clash("A pre-trained network", "another model_size", _FROM_SCRATCH),

@@ -1,6 +1,6 @@
 """What a user knows or brings, and what it says of the columns that we add."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Broad(NamedTuple):
 
     size: str
     network: dict
-    gates: dict[str, dict]  # by the last source of clues that each reads
+    stacker: dict | None = None  # None if it was stored with none that reads today's inputs
 
 
 class Parts(NamedTuple):
@@ -35,6 +35,7 @@ class Parts(NamedTuple):
     forbidden_paths: tuple[tuple[int, int], ...] = ()
     obstacles: frozenset[str] = frozenset()  # whatever about the run is in the table of clashes
     dag: GivenDag | None = None  # to take as given, in place of a search
+    stacker: Any = None  # the parameters of the one that weighs the search
 
     def supports(self, capability: str) -> bool:
         """Of the score."""

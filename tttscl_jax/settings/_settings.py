@@ -113,7 +113,6 @@ def resolve_start(
     settings = dataclasses.replace(presumed, **PRESETS[preset] | changes)
     obstacles |= {f"{name}={getattr(settings, name)}" for name in ("kernel", "synthesis", "network_input")}
     obstacles |= {"another model_size"} if settings.model_size != presumed.model_size else set()
-    obstacles |= {"lags"} if settings.lags else set()
 
     clash = None if settings.pretrained == SCRATCH else clash_with(PRETRAINED, obstacles)
     if clash and "pretrained" in changes:

@@ -4,6 +4,7 @@
 """
 
 from tttscl_jax.simulation._domains import RELATIONS, Family, simulate_domains
+from tttscl_jax.simulation._dynamic_systems import MOST_DELAY
 from tttscl_jax.simulation._forward import forward_sample, standardize
 from tttscl_jax.simulation._random_graphs import GRAPHS
 from tttscl_jax.simulation._random_mechanisms import MECHANISMS, NOISES

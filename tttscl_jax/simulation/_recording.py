@@ -12,12 +12,13 @@ Columns = Float[Array, "d n"]
 Flaws = dict[str, Array]
 
 
-def recorded(dice: Dice, population: Float[Array, "d m"], flaws: Flaws) -> Columns:
-    """Half of the population's rows are recorded."""
-    z = standardize(_sampled(dice, standardize(population, 1), flaws), 1)
+def recorded(dice: Dice, population: Float[Array, "d m"], rows: int, flaws: Flaws) -> tuple[Columns, Array]:
+    """Some rows of a population that has at least twice as many; and the variables that they were selected on."""
+    z, is_selected_on = _sampled(dice, standardize(population, 1), rows, flaws)
+    z = standardize(z, 1)
     for step in (_mismeasured, _rescaled, _coarsened, _contaminated):
         z = standardize(step(dice, z, flaws), 1)
-    return jnp.where(_gaps(dice, z, flaws), jnp.nan, z)
+    return jnp.where(_gaps(dice, z, flaws), jnp.nan, z), is_selected_on
 
 
 def _some(dice: Dice, z: Columns, flaw: Array) -> Array:
@@ -25,13 +26,23 @@ def _some(dice: Dice, z: Columns, flaw: Array) -> Array:
     return flaw & dice.chance(dice.uniform(0.3, 1.7), (len(z), 1))
 
 
-def _sampled(dice: Dice, z: Float[Array, "d m"], flaws: Flaws) -> Columns:
-    """Half the rows, in their order: the first half, or those that score highest on a few of the variables."""
-    d, n = z.shape
+def _sampled(dice: Dice, z: Float[Array, "d m"], rows: int, flaws: Flaws) -> tuple[Columns, Array]:
+    """In their order: the first rows; those that score highest on a few of the variables; or every so many.
+
+    Selection takes half of those that apply, and strong selection as few as the population allows.
+    """
+    d, m = z.shape
+    place = jnp.arange(m)
     weights = dice.chance(min(2.5 / d, 0.7), (d,)) * dice.normal((d,))
-    score = standardize(dot(weights, z)) + dice.log_uniform(0.2, 2) * dice.normal((n,))
-    score = jnp.where(flaws["selection"], score, -jnp.arange(n))
-    return z[:, jnp.nonzero(score >= jnp.sort(score)[n // 2], size=n // 2)[0]]
+    blur = dice.log_uniform(0.2, 2)
+    score = standardize(dot(weights, z)) + jnp.where(flaws["strong selection"], blur / 4, blur) * dice.normal((m,))
+    score = jnp.where(flaws["strong selection"] | (place < 2 * rows), score, -jnp.inf)
+    stride = jnp.where(flaws["long steps"], m // rows, 1)
+    is_selected = flaws["selection"] | flaws["strong selection"]
+    score = jnp.where(is_selected, score, -place - m * (place % stride))
+    return z[:, jnp.nonzero(score >= jnp.sort(score)[m - rows], size=rows)[0]], is_selected & (
+        weights**2 > (weights**2).sum() / 8
+    )
 
 
 def _mismeasured(dice: Dice, z: Columns, flaws: Flaws) -> Columns:

@@ -1,23 +1,17 @@
-"""How the variables of a broad world act on each other.
+"""How the variables of a broad world act on each other, where they are quantities that vary freely.
 
-Each system is `(key, edges, drivers) -> columns`, with the variables in causal order.
+Each system is `(key, wiring, noise) -> columns`, with the variables in causal order.
 """
-
-import functools
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from tttscl_jax.runtime import dot, take
+from tttscl_jax.runtime import dot
 from tttscl_jax.simulation._dice import Dice, choose
 from tttscl_jax.simulation._forward import forward_sample, standardize
 from tttscl_jax.simulation._random_mechanisms import MECHANISMS
-from tttscl_jax.simulation._world_graphs import MOST_PARENTS
-
-Edges = Bool[Array, "d d"]
-Columns = Float[Array, "d n"]
+from tttscl_jax.simulation._wiring import Columns, Wiring, assigned
 
 _CURVES = (0.3, 0.24, 0.17, 0.11, 0.08, 0.05, 0.05)  # straight, saturating, threshold, growing, cubic, hump, wave
 _COMBINATIONS = (0.72, 0.12, 0.08, 0.08)  # a sum, one cause scaling the rest, a bottleneck, a set point
@@ -25,33 +19,18 @@ _SPREADS = (0.7, 0.18, 0.12)  # constant, growing with the signal, set by one pa
 _OUTCOMES = (0.8, 0.08, 0.06, 0.06)  # as it is, through a saturating response, through a skewing one, in steps
 
 
-def _run(edges: Edges, rule: Callable[[Array, Array, dict], Array], **traits: Array) -> Columns:
-    """`rule(parents' columns, which slots are used, the child's traits)` gives each column in turn."""
-    is_used, parents = jax.lax.top_k(edges.T.astype(float), min(MOST_PARENTS, len(edges)))
-
-    def assign(child: Array, columns: Array) -> Array:
-        return rule(columns[parents[child]], is_used[child], take(traits, child))
-
-    return forward_sample(jnp.arange(len(edges)), assign, traits["noise"].shape[1]).T
-
-
-def _slots(edges: Edges) -> tuple[int, int, int]:
-    return len(edges), min(MOST_PARENTS, len(edges)), 1
-
-
-def responses(key: PRNGKeyArray, edges: Edges, drivers: Columns, is_instrument: Array) -> Columns:
+def responses(key: PRNGKeyArray, wiring: Wiring, drivers: Columns, is_instrument: Array) -> Columns:
     """Curves of the parents, combined in one of several ways, with noise.
 
     An instrument has little noise, and effects that differ in size by orders of magnitude.
     """
     dice = Dice(key)
-    slots, each = _slots(edges), (len(edges),)
+    slots, each = wiring.slots, wiring.slots[:1]
     is_plain = dice.chance(0.4)  # gentle curves, added up
     curves = dice.habit(_CURVES, slots)
     unevenness = jnp.where(is_instrument, dice.uniform(2, 20), dice.uniform(1.3, 3.5))
     noise = jnp.where(is_instrument, dice.log_uniform(0.03, 0.4), dice.log_uniform(0.3, 1.7))
-    return _run(
-        edges,
+    return wiring.run(
         _respond,
         noise=drivers,
         curve=jnp.where(is_plain & (curves > 4), 0, curves),
@@ -61,7 +40,7 @@ def responses(key: PRNGKeyArray, edges: Edges, drivers: Columns, is_instrument: 
         combination=dice.habit(_COMBINATIONS, each) * ~is_plain,
         spread=dice.habit(_SPREADS, each) * ~is_plain,
         outcome=dice.habit(_OUTCOMES, each) * ~is_plain,
-        degree=dice.uniform(0.3, 1, (len(edges), 4)),
+        degree=dice.uniform(0.3, 1, (*each, 4)),
         size=noise * jnp.exp(dice.uniform(0.1, 0.6) * dice.normal(each)),
         # Either each cause adds to the signal, or the noise keeps its share however many there are.
         dilution=jnp.full(each, dice.among([0.0, 0.5])),
@@ -100,10 +79,10 @@ def _respond(parents: Float[Array, "k n"], is_used: Array, traits: dict) -> Arra
     return standardize(outcome)
 
 
-def flows(key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
+def flows(key: PRNGKeyArray, wiring: Wiring, drivers: Columns) -> Columns:
     """Positive amounts that add up, as water, traffic or money do: most of each inflow, and a local source."""
     dice = Dice(key)
-    each = (len(edges),)
+    each = wiring.slots[:1]
 
     def collect(parents: Array, is_used: Array, traits: dict) -> Array:
         inflow = dot(is_used * traits["kept"][:, 0], parents)
@@ -113,12 +92,11 @@ def flows(key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
         arrived = inflow * jnp.exp(traits["loss"] * traits["slip"])
         return arrived / (1 + traits["spill"] * arrived / (inflow.mean() + 1e-6)) + local
 
-    return _run(
-        edges,
+    return wiring.run(
         collect,
         noise=drivers,
         slip=dice.normal(drivers.shape),
-        kept=dice.uniform(0.6, 1, _slots(edges)),
+        kept=dice.uniform(0.6, 1, wiring.slots),
         source=jnp.exp(dice.uniform(0.1, 0.8) * dice.normal(each)),
         gain=dice.log_uniform(0.25, 1.5) * dice.log_uniform(0.5, 2, each),
         variability=dice.uniform(0.2, 0.8) * dice.uniform(0.75, 1.3, each),
@@ -127,10 +105,10 @@ def flows(key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
     )
 
 
-def kinetics(key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
+def kinetics(key: PRNGKeyArray, wiring: Wiring, drivers: Columns) -> Columns:
     """Steady concentrations, where each cause activates or represses along a Hill curve."""
     dice = Dice(key)
-    slots, each = _slots(edges), (len(edges),)
+    slots, each = wiring.slots, wiring.slots[:1]
 
     def settle(parents: Array, is_used: Array, traits: dict) -> Array:
         logs = jnp.log(parents + 1e-4)
@@ -148,8 +126,7 @@ def kinetics(key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
         root = jnp.where(traits["is_bounded"], (noise + 1.8).clip(0.02), jnp.exp(traits["range"] * noise))
         return jnp.where(is_used[0], noisy, root)
 
-    return _run(
-        edges,
+    return wiring.run(
         settle,
         noise=drivers,
         steepness=dice.sign(dice.uniform(0.5, 1), slots) * dice.log_uniform(1, dice.uniform(1.5, 5), slots),
@@ -164,22 +141,40 @@ def kinetics(key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
     )
 
 
-def textbook(key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
+def formulas(key: PRNGKeyArray, wiring: Wiring, drivers: Columns) -> Columns:
+    """Positive amounts. Some are computed from others, as sums, products or ratios, and the rest are power laws."""
+    dice = Dice(key)
+    slots, each = wiring.slots, wiring.slots[:1]
+
+    def compute(parents: Array, is_used: Array, traits: dict) -> Array:
+        logs = jnp.log(parents + 1e-6) * is_used[:, None]
+        total = dot(is_used * traits["share"][:, 0], parents)
+        ratio = jnp.exp(2 * logs[0] - logs.sum(0))
+        formula = choose(traits["formula"], total, jnp.exp(logs.sum(0)), ratio)
+        noise = traits["noise"].clip(-4, 4)
+        law = jnp.exp((traits["power"] * logs).sum(0) + traits["size"] * noise)
+        is_computed = traits["is_computed"] & (is_used.sum() > 1)
+        value = jnp.where(is_computed, formula * jnp.exp(traits["rounding"] * noise), law)
+        return (value / jnp.exp(jnp.log(value).mean())).clip(0.01, 100)
+
+    return wiring.run(
+        compute,
+        noise=drivers,
+        is_computed=dice.chance(dice.uniform(0.3, 0.8), each),
+        formula=dice.habit([0.5, 0.25, 0.25], each),
+        share=dice.log_uniform(0.3, 1, slots),
+        power=dice.sign(0.75, slots) * dice.uniform(0.3, 0.9, slots),
+        size=dice.uniform(0.15, 0.5) * dice.uniform(0.6, 1.4, each),
+        rounding=dice.log_uniform(0.002, 0.05, each),
+    )
+
+
+def textbook(key: PRNGKeyArray, wiring: Wiring, drivers: Columns) -> Columns:
     """One of the mechanisms of `simulate`, which the literature's benchmarks use."""
     which = jax.random.randint(key, (), 0, len(MECHANISMS))
 
     def assign(child: Array, columns: Array) -> Array:
-        own = jax.random.fold_in(key, child), columns, edges[:, child], drivers[child]
-        return jax.lax.switch(which, list(MECHANISMS.values()), *own)
+        own = jax.random.fold_in(key, child), columns, wiring.edges[:, child], drivers[child]
+        return assigned(jax.lax.switch(which, list(MECHANISMS.values()), *own), wiring.is_set[child])
 
-    return forward_sample(jnp.arange(len(edges)), assign, drivers.shape[1]).T
-
-
-# Each kind of system, with its share of the worlds.
-SYSTEMS = {"responses": 0.48, "instruments": 0.08, "flows": 0.1, "kinetics": 0.14, "textbook": 0.2}
-
-
-def run_system_of(system: Array, key: PRNGKeyArray, edges: Edges, drivers: Columns) -> Columns:
-    """`system` is a position in `SYSTEMS`. The first two share their code."""
-    branches = functools.partial(responses, is_instrument=system == 1), flows, kinetics, textbook
-    return jax.lax.switch(jnp.maximum(system - 1, 0), branches, key, edges, drivers)
+    return forward_sample(jnp.arange(len(drivers)), assign, drivers.shape[1]).T

@@ -11,12 +11,16 @@ FAMILIES = (0.33, 0.24, 0.11, 0.09, 0.1, 0.13)
 _LOCAL, _LAYERS, _TREE = 2, 3, 5
 
 
-def world_graph(dice: Dice, d: int, is_flow: Array) -> Bool[Array, "d d"]:
-    """Each variable takes the earlier ones that appeal most. Flows favour trees that join, as rivers do."""
+def world_graph(dice: Dice, d: int, is_flow: Array, is_designed: Array) -> Bool[Array, "d d"]:
+    """Each variable takes the earlier ones that appeal most. Flows favour trees that join, as rivers do.
+
+    A designed experiment has many factors over a few outcomes.
+    """
     family = jnp.where(is_flow & dice.chance(0.6), _TREE, dice.pick(FAMILIES))
+    family = jnp.where(is_designed, _LAYERS, family)
     place = jnp.arange(d)
     is_earlier = place[:, None] < place
-    is_actuator = place < jnp.maximum(dice.uniform(0.25, 0.6) * d, 1)
+    is_actuator = place < jnp.clip((dice.uniform(0.25, 0.6) + 0.25 * is_designed) * d, 1, d - 1)
     is_eligible = jnp.where(family == _LAYERS, is_actuator[:, None] & ~is_actuator, is_earlier)
 
     nearness = dice.uniform(0.3, 2) * (place[:, None] - place)
@@ -32,7 +36,7 @@ def world_graph(dice: Dice, d: int, is_flow: Array) -> Bool[Array, "d d"]:
     at_least_one = 1 + dice.chance((density - 1).clip(0.1) / 3, (3, d)).sum(0)
     is_attached = (family == 1) | (family == _LOCAL)
     counts = jnp.where(family == _TREE, 1, jnp.where(is_attached, at_least_one, by_chance))
-    counts *= ~dice.chance(dice.among([0.0, 0.0, 0.1, 0.25]), (d,))  # further roots
+    counts *= ~dice.chance(dice.among([0.0, 0.0, 0.1, 0.25]) * ~is_designed, (d,))  # further roots
     edges = strongest(appeal, is_eligible, counts)
 
     # Reversed, hubs collect and trees join.

@@ -43,6 +43,19 @@ def world_drivers(
     return Drivers(standardize(dot(mixing.T, draws), 1), shared)
 
 
+def designed(dice: Dice, drivers: Drivers, edges: Bool[Array, "d d"]) -> Drivers:
+    """With each root on a few settings. Several may describe one specimen, of which there are a dozen or two."""
+    d, n = drivers.values.shape
+    is_root = ~edges.any(0)
+    of_specimen = is_root & dice.chance(dice.among([0.0, 0.0, 0.5]), (d,))
+    specimens = dice.uniform(0, dice.uniform(8, 24), (n,)).astype(int)
+    traits = jax.nn.sigmoid(1.7 * dice.normal((d, 1)) * dice.normal((24,)) + dice.normal((d, 24)))[:, specimens]
+    places = jnp.where(of_specimen[:, None], traits, dice.uniform(shape=(d, n)))
+    settings = standardize(jnp.floor(places * dice.among([2, 3, 4, 5, 8, 14, 100], (d, 1))), 1)
+    shared = drivers.shared & ~is_root & ~is_root[:, None] | of_specimen & of_specimen[:, None]
+    return Drivers(jnp.where(is_root[:, None], settings, drivers.values), shared & ~jnp.eye(d, dtype=bool))
+
+
 def _loadings(dice: Dice, edges: Bool[Array, "d d"], flaws: dict[str, Array]) -> Float[Array, "k d"]:
     """In units of each variable's own noise: causes behind two or three variables, and then factors behind most."""
     d = len(edges)

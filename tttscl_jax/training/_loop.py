@@ -31,7 +31,7 @@ class Objective(NamedTuple):
     pieces: int  # in which the batch's gradient is taken
 
 
-def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = None) -> Trained:
+def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = None, name: str = "training") -> Trained:
     """Minimises `loss + multiplier * violation + rho / 2 * violation ** 2`, raising the multiplier by dual ascent.
 
     Each batch is split over every device, and the result does not depend on their number.
@@ -41,6 +41,7 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
       learner: the module, and what it learns from.
       schedule: how long, and how fast.
       job: private.
+      name: private.
     """
     job = job or Job()
     key = np.asarray(jax.random.key_data(key) if isinstance(key, jax.Array) else key)[:2]
@@ -56,7 +57,7 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
         return learner.batches(job.mesh, key, first, schedule.batch_size)
 
     def advance(stored: dict, start: int, stop: int) -> dict:
-        state = {name: stored[name] for name in _STORED}
+        state = {field: stored[field] for field in _STORED}
         terms: list[Array] = []
         firsts = range(start - start % stride, stop, stride)
         for first, batch in zip(firsts, one_ahead(job.mesh, examples, firsts), strict=True):
@@ -69,7 +70,7 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
         return stored | state
 
     def observe(stored: dict, step: int) -> None:
-        job.record("training", ("loss", "acyclicity"), stored["curve"][:step])
+        job.record(name, ("loss", "acyclicity"), stored["curve"][:step])
 
     def from_format_1(arrays: list[np.ndarray]) -> dict:
         # It listed the parameters, a count, both moments, a count, the multiplier and the curve.
@@ -79,7 +80,7 @@ def train(key: Any, learner: Learner, schedule: Schedule, *, job: Job | None = N
     start = [vector, np.zeros_like(vector), np.zeros_like(vector), np.zeros((), np.float32)]
     stored = dict(zip(_STORED, start, strict=True), curve=np.zeros((schedule.steps, 2), np.float32))
     stored = jax.device_get(
-        job.loop("training", advance, stored, schedule.steps, stride=stride, observe=observe, migrate=from_format_1)
+        job.loop(name, advance, stored, schedule.steps, stride=stride, observe=observe, migrate=from_format_1)
     )
     parameters = unravel(stored["parameters"], layout)
     return Trained(parameters, stored["curve"], float(stored["multiplier"]), learner.blueprint)

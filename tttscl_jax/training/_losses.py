@@ -28,7 +28,7 @@ def edge_loss(
 
 
 def pair_loss(log_odds: Float[Array, "d d 5"], truth: tuple[Array, Array]) -> tuple[Array, Array]:
-    """`BroadAVICI`'s cross-entropy per pair. `truth` holds each output's label, and whether that is known."""
-    labels, is_known = truth
+    """`BroadAVICI`'s cross-entropy per pair. `truth` holds each output's label, and that label's weight."""
+    labels, weights = truth
     losses = optax.sigmoid_binary_cross_entropy(log_odds, labels.astype(float))
-    return (losses * is_known * jnp.array(_CHANNEL_WEIGHTS)).sum() / is_known[..., 0].sum(), jnp.zeros(())
+    return (losses * weights * jnp.array(_CHANNEL_WEIGHTS)).sum() / weights[..., 0].sum(), jnp.zeros(())
