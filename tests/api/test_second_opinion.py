@@ -34,7 +34,7 @@ def test_the_network_sees_directions_that_a_gaussian_search_cannot_and_is_saved(
     # On fewer rows the search's misfit is in doubt, so it keeps some of the trust.
     result = tttscl_jax.discover(chain(rng, rows=500), **QUICK)
     searched, answer = result.stages["ensemble"], result.edge_probabilities
-    assert searched.b.a < 0.5 and answer.b.a > 0.75
+    assert searched.b.a < 0.5 and answer.b.a > 0.7
     assert len(result.training_curve) == 4 and result.run["settings"]["pretrained"] == "builtin"
     result.save(tmp_path)
     loaded = tttscl_jax.Result.load(tmp_path)

@@ -91,7 +91,7 @@ def test_gaps_that_follow_a_variables_own_effect_keep_its_edges(rng):
 def test_hidden_causes_are_sought_where_hardly_a_row_is_complete(rng):
     a, b, c, d, hidden, *others = uniform(rng, 11, N)
     table = pd.DataFrame(np.c_[a, a + hidden + 0.4 * b, d + hidden + 0.4 * c, d, *others])
-    result = tttscl_jax.discover(table.mask(rng.random(table.shape) < 0.3), mechanism="linear", network=False)
+    result = tttscl_jax.discover(table.mask(rng.random(table.shape) < 0.3), mechanism="linear")
     pairs = np.triu(result.hidden_probabilities)
     assert pairs[1, 2] > 0.2 and pairs[1, 2] == pairs.max() and {(0, 1), (3, 2)} <= edges(result)
 

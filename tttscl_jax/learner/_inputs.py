@@ -129,7 +129,8 @@ def stacker_inputs(evidence: Evidence, first: np.ndarray, second: np.ndarray) ->
     # The network reads categories as numbers, which is sound only for two of them.
     is_nominal = np.greater(data.levels, 2)[ends].any(0)
     is_read = pad_to(readings.is_read, v, v)[first, second] & ~is_nominal
-    known = evidence.prior.log_odds[cells] + _CERTAIN * (required.astype(int) - ~allowed)
+    # A link that the network would run the forbidden way is still a link, so that knowledge is left to the caller.
+    known = evidence.prior.log_odds[cells] + _CERTAIN * required
     real, expected, adapted = (
         _informed(output[first, np.minimum(second, data.own - 1)], known) * is_read[:, None]
         for output in (readings.real, readings.expected, readings.adapted)

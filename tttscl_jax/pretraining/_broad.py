@@ -11,16 +11,15 @@ from tttscl_jax.learner import (
     STACKER_RECIPE,
     attended_rows,
     broad_outputs,
-    broad_recipe,
     edge_probabilities,
     surveys,
 )
-from tttscl_jax.models import SURVEY_ROWS
+from tttscl_jax.models import SURVEY_ROWS, BroadAVICI, Recipe
 from tttscl_jax.pretraining._searched_worlds import Planner
 from tttscl_jax.pretraining._settings import Pretraining
 from tttscl_jax.pretraining._stacker_training import train_stacker
 from tttscl_jax.pretraining._world_training import train_on_worlds
-from tttscl_jax.runtime import Job, host_key, make_mesh, subkey
+from tttscl_jax.runtime import Job, host_key, subkey
 from tttscl_jax.settings import Broad
 
 _SUBSAMPLES = 8
@@ -35,7 +34,8 @@ def pretrain(job: Job, settings: Pretraining, plan: Planner) -> dict:
 
 
 def outline(settings: Pretraining) -> Any:
-    network = broad_recipe(make_mesh(), settings.model_size, settings.precision).outline()
+    """It touches no device, since a run is planned before its hosts have joined."""
+    network = Recipe(BroadAVICI, (settings.model_size,)).outline()
     return {"network": network, STACKER: STACKER_RECIPE.outline()}
 
 
