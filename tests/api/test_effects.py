@@ -231,3 +231,13 @@ def test_a_hidden_factor_does_not_bias_an_effect(rng):
     effect = result.effect(0, 1, (-0.5, 0.5))
     assert np.polyfit(table[0], table[1], 1)[0] > 1.4 and is_near(effect, 1, 0.45)
     assert effect.adjustment_set is None and "share a hidden cause" in str(effect)
+
+
+def test_faint_confounders_are_not_taken_for_instruments(rng):
+    """Eight of them fit about as well as one hidden cause does, and cost more."""
+    before = rng.normal(size=(8, N))
+    cause = 0.1 * before.sum(0) + rng.normal(size=N)
+    table = np.c_[before.T, cause, 0.2 * cause + 0.2 * before.sum(0) + rng.normal(size=N)]
+    tiers = [list(range(8)), [8], [9]]
+    result = tttscl_jax.discover(pd.DataFrame(table), tiers=tiers, **QUICK | {"hidden_causes": True})
+    assert result.hidden_probabilities.loc[8, 9] > 0.5 and is_near(result.effect(8, 9, (0, 1)), 0.2, 0.25)

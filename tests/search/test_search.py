@@ -195,7 +195,7 @@ def test_order_search_gives_the_posterior_over_dags_at_every_temperature(d, rows
     # Given the parents that one graph gives a variable, the others follow the posterior among the DAGs that agree.
     given = dags[np.argsort(-scores)[5]]
     j = int(given.sum(0).argmax())
-    redrawn, _ = samples.redraw(job, KEY, as_rows(given[None]), np.arange(d)[None] == j, np.ones(1), np.eye(8)[0])
+    redrawn, _ = samples.redraw(job, KEY, as_rows(given[None]), np.arange(d)[None] == j, np.ones(1))
     agrees = (dags[..., j] == given[:, j]).all(1)
     exact = np.tensordot(softmax(scores[agrees] - dags[agrees].sum((1, 2))), dags[agrees], 1)
     np.testing.assert_allclose(mean_matrix(redrawn), exact, atol=0.06)

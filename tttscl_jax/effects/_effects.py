@@ -17,6 +17,7 @@ from tttscl_jax.effects._sample import Sample, left_alone
 from tttscl_jax.graphs import Draws, Limits, by_variable, reached
 from tttscl_jax.runtime import host_key, host_rng, make_mesh, pad_to, subkey, take
 
+_FROM_OTHERS = "instrument", "proxy"  # the remedies that read a hidden cause from other columns
 _STRONG = 8.0  # standard errors. A direct edge that is too faint to see would spoil a weaker instrument
 _LEAST_SET = 30  # rows in which the cause was set, that can answer by themselves
 _LEAST_LEFT = 30  # rows that must remain without those in which something on the way was set
@@ -93,13 +94,12 @@ class Effects:
         return Answer(changes, roles.is_reversed, usual, used, after, float(is_stand_in.mean()))
 
     def _stand_ins(self, question: Question, roles: Roles, remedies: dict) -> Bool[np.ndarray, " m"]:
-        """The blocked draws that are estimated as if they were not, unless a hidden cause is probable.
+        """The blocked draws that are estimated as if they were not.
 
-        A hidden cause can stand in for any edge, and any faint cause can pass for an instrument. So the prior alone
-        makes some draws so, and to count those would make every interval wide.
+        A hidden cause can stand in for any edge, so the prior alone makes some draws so. Those count only if one is
+        probable. Faint confounders pass for a hidden cause's instruments or its other effects, and make one probable
+        where there is none. So a draw that rests on faint columns counts only if all agree, as in the user's own DAG.
         """
-        if roles.is_blocked.sum() > (~roles.is_reversed).sum() / 2:
-            return np.zeros_like(roles.is_blocked)
 
         @functools.cache
         def is_faint(column: int) -> bool:
@@ -108,10 +108,14 @@ class Effects:
             fitted = pair[1] if is_number else pair.groupby(1)[0].transform("mean")
             return not abs(pair[0].corr(fitted)) * np.sqrt(len(pair) / self._sample.inflation) > _STRONG
 
-        is_stand_in = roles.is_blocked & ~self.acts(question.cause, question.effect)
+        by_instrument, by_proxy = np.zeros((2, len(roles.is_blocked)), bool)
         for k, (name, columns) in remedies.items():
-            is_stand_in[k] |= name == "instrument" and all(map(is_faint, columns))
-        return is_stand_in
+            by_instrument[k], by_proxy[k] = (name == kind and all(map(is_faint, columns)) for kind in _FROM_OTHERS)
+        acts = self.acts(question.cause, question.effect)
+        has_factor = self._draws.loaded[..., question.cause].any(1)
+        is_dubious = (by_instrument & acts & ~has_factor | by_proxy) & ~roles.is_blocked.all()
+        is_probable = (roles.is_blocked & ~is_dubious).sum() > (~roles.is_reversed).sum() / 2
+        return is_dubious if is_probable else roles.is_blocked & (by_instrument | by_proxy | ~acts)
 
     def _estimate(
         self, rng: np.random.Generator, question: Question, draws: Draws, roles: Roles, kept: list[int]
