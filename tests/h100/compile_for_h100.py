@@ -95,7 +95,7 @@ def peak_bytes(compiled):
     return use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes - use.alias_size_in_bytes
 
 
-# Lags and interventions rule out the pre-trained network, so a plain table is needed to show its programs.
+# A series' effects are propagated, so a plain table is needed to show the programs that adjust.
 CASES = [*((preset, True) for preset in PRESETS), ("default", False)]
 
 

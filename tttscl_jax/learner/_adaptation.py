@@ -87,7 +87,12 @@ def read_and_adapt(
         rng = host_rng(subkey(key, str(step)))
         chosen = rng.choice(len(source.graphs), size * _STRIDE // _USES, p=source.weights)
         variables = windows[rng.integers(count, size=len(chosen))]
-        tables = as_recorded(source.draw(mesh, rng, chosen, is_blurred=True)[0], some_rows(rng, len(chosen)), variables)
+        pieces = []
+        for start in range(0, len(chosen), source.usual):  # a wide table's mechanisms fill the memory
+            some = slice(start, start + source.usual)
+            whole, _ = source.draw(mesh, rng, chosen[some], is_blurred=True)
+            pieces.append(as_recorded(whole, some_rows(rng, len(whole)), variables[some]))
+        tables = np.concatenate(pieces)
         edges = source.graphs[chosen[:, None, None], variables[..., None], variables[:, None]]
         return surveys(mesh, attended_rows(broad.size), tables), _truth(edges, width)
 
@@ -121,7 +126,7 @@ def read_and_adapt(
 
 def _news(table: Float[np.ndarray, "n v"], variables: np.ndarray, past: list[int], graph: np.ndarray) -> np.ndarray:
     """With these variables less their regressions on the past columns that act on any of them."""
-    causes = np.array(past)[graph[np.ix_(past, variables)].any(1)]
+    causes = np.array(past)[graph[past][:, variables].any(1)]
     design = np.c_[table[:, causes], np.ones(len(table))].astype(float)
     news = table.copy()
     gram = design.T @ design + np.eye(1 + len(causes))

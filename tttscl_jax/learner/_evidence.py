@@ -48,7 +48,7 @@ def evidence_of(inferences: list[Inference]) -> Evidence:
         posterior=posterior.edge_probabilities(),
         hidden=posterior.hidden_probabilities(),
         factor=posterior.factor_probabilities(),
-        tempered=np.mean([by_temperature(each) for each in inferences], 0, np.float32),
+        tempered=np.array([by_temperature(each) for each in inferences], np.float32).mean(0),
         lead=by_temperature(lead),
         may_cause=constraints.allowed if found.samples.may_cause is None else found.samples.may_cause[:v, :v],
         correlation=found.scorer.sketch.correlation()[0][:v, :v],

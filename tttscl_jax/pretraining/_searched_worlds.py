@@ -67,7 +67,7 @@ def draw_task(mesh: Mesh, key: np.ndarray, plan: Planner) -> Task | None:
     return Task(data, settings, parts, _true_edges(world, data, kept), world.shared[np.ix_(kept, kept)], world)
 
 
-def _unrelated(rng: np.random.Generator, world: World) -> World:
+def _unrelated(rng: np.random.Generator, world: Any) -> World:
     """With each column in an order of its own."""
     nothing = np.zeros_like(world.edges)
     return world._replace(x=rng.permuted(world.x, axis=0), edges=nothing, shared=nothing, flaws={"long steps": False})
@@ -78,7 +78,7 @@ def _true_edges(world: World, data: Data, kept: list[int]) -> np.ndarray:
     lags = np.array([0] * data.own + [data.given[i - data.own].lag for i in data.having("lag")])[:, None]
     cells = np.ix_(np.array(kept)[data.variables], kept)
     is_at_lag = lags <= 1 if world.flaws["long steps"] else world.delays[cells] == lags
-    return pad_to(world.edges[cells] & is_at_lag, len(data.names), len(data.names))
+    return pad_to(np.asarray(world.edges[cells] & is_at_lag), len(data.names), len(data.names))
 
 
 @program(static=1)
