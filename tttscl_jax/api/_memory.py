@@ -5,7 +5,14 @@ import dataclasses
 import numpy as np
 from jax.sharding import Mesh
 
-from tttscl_jax.learner import announce_cost, example_bytes, examples_at_once, plan_for_table, read_width
+from tttscl_jax.learner import (
+    adaptation_graphs,
+    announce_cost,
+    example_bytes,
+    examples_at_once,
+    plan_for_table,
+    read_width,
+)
 from tttscl_jax.runtime import Job, require_memory
 from tttscl_jax.scoring import (
     MOST_ROWS,
@@ -41,10 +48,11 @@ def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
     usual = dataclasses.replace(model, max_parents=min(s.max_parents, USUAL_SLOTS))
     candidates = min(s.candidates, width - 1)
     working = max(scoring_bytes(mesh, usual, rows, d), sketch_bytes(mesh, model, d, candidates))
+    fitted = s.network * (s.kept_graphs if s.pretrained == SCRATCH else adaptation_graphs(s))
     needs = {
         "Use fewer rows.": 16 * n * width,
         "Use fewer columns, or set mechanism to linear.": 3 * statistics + working,
-        "Lower kept_graphs.": s.kept_graphs * width * (5 * width + (4000 + 3000 * model.levels) * s.network),
+        "Lower kept_graphs.": width * (5 * width * s.kept_graphs + (4000 + 3000 * model.levels) * fitted),
     }
     if s.kernel == "order":
         needs["Lower chains."] = 40 * s.chains * DRAWS * d

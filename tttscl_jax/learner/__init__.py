@@ -11,7 +11,15 @@ from tttscl_jax.learner._adaptation import (
 )
 from tttscl_jax.learner._evidence import Evidence, evidence_of
 from tttscl_jax.learner._inputs import STACKER, OfPair, Sources, pairs_of, stacker_inputs
-from tttscl_jax.learner._learner import BUILT_IN_FOLDER, Opinion, adaptation_source, consult, corrected, learn
+from tttscl_jax.learner._learner import (
+    BUILT_IN_FOLDER,
+    Opinion,
+    adaptation_graphs,
+    adaptation_source,
+    consult,
+    corrected,
+    learn,
+)
 from tttscl_jax.learner._plan import Network, Reader, announce_cost, plan, plan_for_table, warn_if_unlearned
 from tttscl_jax.learner._reading import Labels, Tables, network_loss, outputs, read
 from tttscl_jax.learner._scratch import TrainedNetwork, make_learner, train_and_predict

@@ -80,10 +80,13 @@ def corrected(rng: np.random.Generator, inferences: list[Inference], opinion: Op
     return Posterior.mixture([opinion.trust, 1 - opinion.trust], parts)
 
 
+def adaptation_graphs(settings: Settings) -> int:
+    return min(max(settings.train_steps * settings.batch_size // _EXAMPLES_PER_GRAPH, 1), settings.kept_graphs)
+
+
 def adaptation_source(job: Job, key: np.ndarray, lead: Inference, settings: Settings) -> Source:
-    count = max(settings.train_steps * settings.batch_size // _EXAMPLES_PER_GRAPH, 1)
     with job.stage("synthesis"):
-        return training_source(job, subkey(key, "synthesis"), lead, settings, count)
+        return training_source(job, subkey(key, "synthesis"), lead, settings, adaptation_graphs(settings))
 
 
 def consult(
