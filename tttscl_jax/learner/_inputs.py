@@ -46,16 +46,16 @@ class Searched(NamedTuple):
 class Read(NamedTuple):
     """An excess or a surprise is on the real table, against those from its best graph."""
 
-    from_linear: float = 0.0  # how far that view's graph is from the search's
-    flawed: float = 0.0
-    mismeasured: float = 0.0
-    excess_flawed: float = 0.0
-    excess_mismeasured: float = 0.0
-    excess_hidden: float = 0.0
-    link_surprise: float = 0.0
-    direction_surprise: float = 0.0
-    from_network: float = 0.0
-    misreading: float = 0.0  # a network that misreads the graph's own tables is no witness against it
+    from_linear: float  # how far that view's graph is from the search's
+    flawed: float
+    mismeasured: float
+    excess_flawed: float
+    excess_mismeasured: float
+    excess_hidden: float
+    link_surprise: float
+    direction_surprise: float
+    from_network: float
+    misreading: float  # a network that misreads the graph's own tables is no witness against it
 
 
 class OfPair(NamedTuple):
