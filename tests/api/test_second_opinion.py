@@ -44,6 +44,16 @@ def test_the_network_sees_directions_that_a_gaussian_search_cannot_and_is_saved(
     assert outputs[0][0, 1, models.LINK] > 1 > outputs[0][0, 3, models.LINK]
 
 
+def test_a_widened_network_is_trained_and_saved(rng, tmp_path):
+    table = chain(rng)
+    usual, wide = (tttscl_jax.discover(table, widening=times, **QUICK) for times in (1, 2))
+    wide.save(tmp_path)
+    networks = usual.network, wide.network, tttscl_jax.Result.load(tmp_path).network
+    sizes = [sum(leaf.size for leaf in jax.tree.leaves(nnx.state(network))) for network in networks]
+    assert 1.5 * sizes[0] < sizes[1] == sizes[2]
+    assert 0 < (wide.edge_probabilities - usual.edge_probabilities).abs().max(axis=None) < 0.1
+
+
 def test_knowledge_holds_exactly_against_the_networks_view(rng):
     result = tttscl_jax.discover(chain(rng), forbidden=[("a", "b")], required=[("d", "c")], **QUICK)
     p = result.edge_probabilities
@@ -95,6 +105,7 @@ def test_a_users_own_model_takes_the_place_of_ours(rng, tmp_path, monkeypatch):
         ({"pretrained": "bultin"}, "must be builtin, none"),
         ({"pretrained": Path(__file__).parents[1] / "stored/format_1/adag"}, "this one is adag"),
         ({"pretrained": "builtin", "synthesis": "paper"}, "cannot be used with synthesis"),
+        ({"pretrained": "none", "widening": 2}, "From scratch, choose a model_size"),
     ],
 )
 def test_a_start_that_cannot_be_used_is_refused(keywords, message, rng):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from tttscl_jax.models import DIRECTION, LINK, BroadAVICI, Recipe, starting_parameters, survey
+from tttscl_jax.models import DIRECTION, LINK, BroadAVICI, Recipe, starting_parameters, survey, widened
 
 statistics = jax.jit(lambda x: survey(x).pairs)
 
@@ -51,3 +51,12 @@ def test_a_link_is_symmetric_a_direction_antisymmetric_and_padding_changes_neith
     np.testing.assert_allclose(out[..., DIRECTION], -out[..., DIRECTION].T, atol=1e-5)
     padded = np.pad(x, ((0, 9), (0, 2)), constant_values=np.nan)
     np.testing.assert_allclose(network(parameters, read(padded, 8))[:5, :5], out, atol=0.02)
+
+
+def test_a_widened_network_gives_the_same_output_from_units_that_differ(rng):
+    parameters = jax.tree.map(lambda leaf: rng.normal(0, 0.1, leaf.shape), Recipe(BroadAVICI, ()).outline())
+    wider, inputs = widened(rng, parameters, 3), jax.jit(survey)(skewed_chain(rng))
+    expected = jax.jit(Recipe(BroadAVICI, ()))(parameters, inputs)
+    np.testing.assert_allclose(jax.jit(Recipe(BroadAVICI, ("tiny", None, 3)))(wider, inputs), expected, atol=1e-4)
+    first, second = wider["head"]["layers"]["out"]["kernel"][0, :2]
+    assert np.corrcoef(first, second)[0, 1] < 0.9

@@ -29,13 +29,13 @@ from tttscl_jax.settings import SCRATCH, Parts, Settings
 from tttscl_jax.tables import Data
 
 
-def check_cost(job: Job, settings: Settings, data: Data, parts: Parts) -> None:
-    require_memory(job.mesh, memory_needs(job.mesh, settings, data))
+def check_cost(job: Job, settings: Settings, data: Data, parts: Parts, keep_training_set: bool) -> None:
+    require_memory(job.mesh, memory_needs(job.mesh, settings, data, keep_training_set))
     if settings.network and parts.module is None and parts.broad is None:
         announce_cost(job, *plan_for_table(job.mesh, settings, data, standard_width(data.own)))
 
 
-def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
+def memory_needs(mesh: Mesh, s: Settings, data: Data, keep_training_set: bool = False) -> dict[str, int]:
     """The bytes of each large allocation, with its working copies, by what would shrink it."""
     n = len(data.x)
     width = standard_width(data.x.shape[1])
@@ -48,7 +48,8 @@ def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
     usual = dataclasses.replace(model, max_parents=min(s.max_parents, USUAL_SLOTS))
     candidates = min(s.candidates, width - 1)
     working = max(scoring_bytes(mesh, usual, rows, d), sketch_bytes(mesh, model, d, candidates))
-    fitted = s.network * (s.kept_graphs if s.pretrained == SCRATCH else adaptation_graphs(s))
+    trained_on = s.network * (s.kept_graphs if s.pretrained == SCRATCH else adaptation_graphs(s))
+    fitted = s.kept_graphs if keep_training_set else trained_on
     needs = {
         "Use fewer rows.": 16 * n * width,
         "Use fewer columns, or set mechanism to linear.": 3 * statistics + working,
@@ -60,7 +61,7 @@ def memory_needs(mesh: Mesh, s: Settings, data: Data) -> dict[str, int]:
     else:
         needs["Lower chains."] = s.chains * width * (4 * width + 20 * DRAWS * s.max_parents)
     if s.network:
-        needs["Lower model_size, or turn the network off with --nonetwork."] = _training_bytes(mesh, s, data)
+        needs["Lower model_size or widening, or pass --nonetwork."] = _training_bytes(mesh, s, data)
     return needs
 
 
@@ -70,6 +71,6 @@ def _training_bytes(mesh: Mesh, s: Settings, data: Data) -> int:
         network, schedule = plan_for_table(mesh, s, data, standard_width(data.own))
         each, at_once = network.example_bytes, schedule.examples_at_once or s.batch_size
     else:
-        width = read_width(data.own)
-        each, at_once = example_bytes(s.model_size, width), examples_at_once(mesh, s.model_size, width)
+        sizes = s.model_size, read_width(data.own), s.widening
+        each, at_once = example_bytes(*sizes), examples_at_once(mesh, *sizes)
     return each * min(at_once, -(-s.batch_size // mesh.size))

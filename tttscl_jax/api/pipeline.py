@@ -67,10 +67,10 @@ class Ensemble(NamedTuple):
         return lead.limits.paths.cut(lead.search.samples.best[: len(p), : len(p)], 1 + p)
 
 
-def searched(job: Job, data: Data, settings: Settings, parts: Parts) -> Ensemble:
+def searched(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_training_set: bool = False) -> Ensemble:
     key = host_key(settings.seed)
     with job.stage("checks"):
-        check_cost(job, settings, data, parts)
+        check_cost(job, settings, data, parts, keep_training_set)
         views, checks = views_of(job, host_rng(subkey(key, "rows")), data, parts)
         if parts.dag:
             checks["dag"] = verdict_on(job, subkey(key, "dag"), data, parts.dag, views[0].inflation)
@@ -88,7 +88,7 @@ def searched(job: Job, data: Data, settings: Settings, parts: Parts) -> Ensemble
 
 def tttscl(job: Job, data: Data, settings: Settings, parts: Parts, *, keep_training_set: bool = False) -> Outcome:
     key = host_key(settings.seed)
-    found = searched(job, data, settings, parts)
+    found = searched(job, data, settings, parts, keep_training_set=keep_training_set)
     views, checks, inferences, evidence, doubt, posterior = found
     lead = inferences[0]
     posteriors = {"ensemble": posterior}

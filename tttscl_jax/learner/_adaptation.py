@@ -24,6 +24,8 @@ from tttscl_jax.models import (
     Recipe,
     activation_bytes,
     survey,
+    widened,
+    widening_of,
 )
 from tttscl_jax.runtime import (
     QUICK,
@@ -115,11 +117,12 @@ def read_and_adapt(
         inputs = surveys(mesh, attended_rows(broad.size), np.concatenate(recorded))
         before, synthetic = np.split(outputs(broad.network, inputs), [real])
     with job.stage("training"):
-        at_once = examples_at_once(mesh, broad.size, width)
+        at_once = examples_at_once(mesh, broad.size, width, settings.widening)
         schedule = Schedule(settings.train_steps, settings.batch_size, _LEARNING_RATE, examples_at_once=at_once)
-        recipe = broad_recipe(mesh, broad.size, settings.precision)
+        recipe = broad_recipe(mesh, broad.size, settings.precision, settings.widening)
         loss = OwnLoss(parts.training.loss, d, _as_edges) if parts.training.loss else pair_loss
-        learner = Learner(recipe, broad.network, examples, loss, _STRIDE)
+        start = widened(host_rng(subkey(key, "widening")), broad.network, settings.widening)
+        learner = Learner(recipe, start, examples, loss, _STRIDE)
         adapted = train(subkey(key, "training"), learner, parts.training.applied_to(schedule), job=job).parameters
     with job.stage("prediction"):
         after = outputs(adapted, take(inputs, slice(real * count)))
@@ -166,20 +169,20 @@ def edge_probabilities(log_odds: Float[np.ndarray, "*batch d d c"]) -> Float[np.
     return expit(log_odds[..., LINK]) * expit(log_odds[..., DIRECTION]) * (1 - np.eye(log_odds.shape[-2]))
 
 
-def broad_recipe(mesh: Mesh, size: str, precision: str) -> Recipe:
-    return Recipe(BroadAVICI, (size, execution_of(mesh, size, precision)))
+def broad_recipe(mesh: Mesh, size: str, precision: str, widening: int = 1) -> Recipe:
+    return Recipe(BroadAVICI, (size, execution_of(mesh, size, precision), widening))
 
 
-def example_bytes(size: str, variables: int) -> int:
+def example_bytes(size: str, variables: int, widening: int) -> int:
     """A generous estimate of what one table's backward pass holds."""
     shape = SIZES[size]
     rows = activation_bytes(shape, attended_rows(size), variables, rematerialize=False, paired=False)
-    return rows + 120 * variables**2 * (shape.pair_layers + 2) * shape.pair_width
+    return rows + 120 * variables**2 * (shape.pair_layers + 2) * shape.pair_width * widening
 
 
-def examples_at_once(mesh: Mesh, size: str, variables: int) -> int:
+def examples_at_once(mesh: Mesh, size: str, variables: int, widening: int) -> int:
     budget = _CPU_BYTES if platform(mesh) == "cpu" else device_memory(mesh) // 2
-    return max(budget // example_bytes(size, variables), 1)
+    return max(budget // example_bytes(size, variables, widening), 1)
 
 
 def attended_rows(size: str) -> int:
@@ -199,9 +202,9 @@ def survey_bytes(rows: int, variables: int) -> int:
 
 def broad_outputs(mesh: Mesh, size: str, parameters: dict, inputs: Inputs) -> Float[np.ndarray, "m d d 5"]:
     """Always in float32, whatever the precision of training."""
-    d = inputs.pairs.shape[1]
-    work = Work(_USUAL_TABLES, example_bytes(size, d) // 4, 4 * CHANNELS * d * d, most_cores=1)
-    return map_items(mesh, Apply(broad_recipe(mesh, size, "float32")), parameters, inputs, work)
+    d, widening = inputs.pairs.shape[1], widening_of(parameters)
+    work = Work(_USUAL_TABLES, example_bytes(size, d, widening) // 4, 4 * CHANNELS * d * d, most_cores=1)
+    return map_items(mesh, Apply(broad_recipe(mesh, size, "float32", widening)), parameters, inputs, work)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -108,5 +108,5 @@ def consult(
         "rows": SURVEY_ROWS,
         "attended_rows": attended_rows(broad.size),
     }
-    network = TrainedNetwork(adapted, broad_recipe(job.mesh, broad.size, "float32"), description)
+    network = TrainedNetwork(adapted, broad_recipe(job.mesh, broad.size, "float32", settings.widening), description)
     return evidence._replace(linear=linear, readings=readings), network

@@ -16,6 +16,8 @@ from tttscl_jax.models._broad import (
     MISMEASURED,
     SELECTION,
     BroadAVICI,
+    widened,
+    widening_of,
 )
 from tttscl_jax.models._inputs import Inputs, make_inputs
 from tttscl_jax.models._pairs import INTERVENTION_STATISTICS, PAIR_STATISTICS

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
@@ -26,14 +27,15 @@ class PathLayer(nnx.Module):
     That lets one network read any number of them.
     """
 
-    def __init__(self, width: int, dtype: str, rngs: nnx.Rngs) -> None:
+    def __init__(self, width: int, widening: int, dtype: str, rngs: nnx.Rngs) -> None:
         linear = functools.partial(nnx.Linear, dtype=dtype, rngs=rngs)
+        units = 2 * width * widening
         self.channels = width // 3
         self.norm = nnx.LayerNorm(width, use_bias=False, use_scale=False, rngs=rngs)
         self.weigh = linear(2 * width, 3 * self.channels)
-        self.edge = linear(2 * width + self.channels, 2 * width)
-        self.node = linear(self.channels + width, 4 * width)
-        self.out = linear(2 * width, width)
+        self.edge = linear(2 * width + self.channels, units)
+        self.node = linear(self.channels + width, 2 * units)
+        self.out = linear(units, width)
 
     def __call__(self, h: Float[Array, "d d w"], is_pair: Bool[Array, "d d 1"]) -> Float[Array, "d d w"]:
         z = self.norm(h)
@@ -47,11 +49,11 @@ class PathLayer(nnx.Module):
 
 
 class PathHead(nnx.Module):
-    def __init__(self, node_width: int, layers: int, width: int, dtype: str, rngs: nnx.Rngs) -> None:
+    def __init__(self, node_width: int, layers: int, width: int, widening: int, dtype: str, rngs: nnx.Rngs) -> None:
         self.pair = nnx.Linear(SURVEY_STATISTICS, width, rngs=rngs)
         self.variable = nnx.Linear(SURVEY_STATISTICS + node_width, 2 * width, rngs=rngs)
         self.node = nnx.Linear(2 * width, 2 * width, rngs=rngs)
-        stack = nnx.vmap(lambda key: PathLayer(width, dtype, nnx.Rngs(key)))
+        stack = nnx.vmap(lambda key: PathLayer(width, widening, dtype, nnx.Rngs(key)))
         self.layers = stack(jax.random.split(rngs(), layers))
         self.out = nnx.Linear(width, CHANNELS, kernel_init=nnx.initializers.zeros, rngs=rngs)
 
@@ -79,10 +81,13 @@ class BroadAVICI(nnx.Module):
       size: "tiny", "small", "medium" or "published". The tiny one reads the statistics alone, since a transformer
         over rows takes half of a CPU's time and learns nothing in it.
       execution: private.
+      widening: multiplies the hidden units of each layer over pairs.
       rngs: for the starting parameters.
     """
 
-    def __init__(self, size: str = "tiny", execution: Execution | None = None, *, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, size: str = "tiny", execution: Execution | None = None, widening: int = 1, *, rngs: nnx.Rngs
+    ) -> None:
         require_choice("size", size, SIZES)
         shape = SIZES[size]
         self.execution = execution = execution or Execution()
@@ -91,7 +96,8 @@ class BroadAVICI(nnx.Module):
             del transformer.head
         self.transformer = transformer
         summary = shape.width if transformer else 0
-        self.head = PathHead(summary, shape.pair_layers + 2, shape.pair_width * 3 // 2, execution.dtype, rngs)
+        width = shape.pair_width * 3 // 2
+        self.head = PathHead(summary, shape.pair_layers + 2, width, widening, execution.dtype, rngs)
 
     def __call__(self, inputs: Inputs, key: PRNGKeyArray | None = None) -> Float[Array, "d d 5"]:
         own = jnp.diagonal(inputs.pairs).T
@@ -99,3 +105,22 @@ class BroadAVICI(nnx.Module):
             if self.transformer:
                 own = jnp.concatenate([own, 0.1 * self.transformer.summarize(inputs, key)], -1)
             return self.head(own, inputs)
+
+
+def widened(rng: np.random.Generator, parameters: dict, times: int) -> dict:
+    """A `BroadAVICI`'s parameters, with so many copies of each hidden unit, and the same output (Chen et al., 2016).
+
+    The copies share their unit's outgoing weights at random, or training would keep them alike.
+    """
+    layers = parameters["head"]["layers"]
+    copies = jax.tree.map(lambda leaf: leaf.repeat(times, -1), {name: layers[name] for name in ("edge", "node")})
+    kernel = layers["out"]["kernel"]  # [layers, units, width]
+    shares = rng.dirichlet(np.ones(times), kernel.shape).astype(kernel.dtype)
+    outgoing = (kernel[..., None] * shares).mT.reshape(len(kernel), -1, kernel.shape[-1])
+    layers = layers | copies | {"out": layers["out"] | {"kernel": outgoing}}
+    return parameters | {"head": parameters["head"] | {"layers": layers}}
+
+
+def widening_of(parameters: dict) -> int:
+    _, units, width = parameters["head"]["layers"]["out"]["kernel"].shape
+    return units // (2 * width)

@@ -20,7 +20,7 @@ from tttscl_jax.io import (
     unescape,
 )
 from tttscl_jax.learner import TrainedNetwork, TrainingSet
-from tttscl_jax.models import AVICI, BroadAVICI, Recipe
+from tttscl_jax.models import AVICI, BroadAVICI, Recipe, widening_of
 from tttscl_jax.result._labelled import Copies, copies_of, labelled_dag, window_matrix, window_names
 from tttscl_jax.result._model import Fitted
 from tttscl_jax.result._model_file import read_model
@@ -136,7 +136,9 @@ def _read_training_set(path: Path) -> TrainingSet:
 
 def _read_network(path: Path, description: dict[str, Any]) -> TrainedNetwork:
     if description.get("is_broad"):
-        return TrainedNetwork(read_nested(path), Recipe(BroadAVICI, (description["size"],)), description)
+        parameters = read_nested(path)
+        recipe = Recipe(BroadAVICI, (description["size"], None, widening_of(parameters)))
+        return TrainedNetwork(parameters, recipe, description)
     sizes = (description[name] for name in ("size", "pair_features", "levels"))
     arguments = (*sizes, None, description.get("has_own_norms", False))
     return TrainedNetwork(read_nested(path), Recipe(AVICI, arguments) if description["size"] else None, description)

@@ -53,6 +53,7 @@ class Settings(Validated):
         "all", "Whether the network also sees statistics and the search's findings.", choices=("all", "data")
     )
     model_size: str = setting("tiny", "The size of the AVICI network.", choices=SIZES)
+    widening: int = setting(1, "Multiplies a pre-trained network's hidden units, for its steps.", low=1, high=64)
     synthetic_rows: int = setting(200, "Of each data set that a network from scratch reads.", low=10, high=512)
     train_steps: int = setting(16, "Steps of training. From scratch, the default is 250.", low=0, high=10**7)
     batch_size: int = setting(8, "Synthetic data sets per step, over all devices.", low=1, high=2**16)
@@ -72,6 +73,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "chains": 2048,
         "sweeps": 400,
         "kept_graphs": 1000,
+        "widening": 4,
         "train_steps": 128,
         "batch_size": 64,
     },
@@ -94,7 +96,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 # What a preset changes when the network starts from scratch.
 _FROM_SCRATCH: dict[str, dict[str, Any]] = {
     "default": {"train_steps": 250},
-    "large": {"model_size": "medium", "train_steps": 4000},
+    "large": {"model_size": "medium", "widening": 1, "train_steps": 4000},
     "paper": {},
 }
 
@@ -129,4 +131,6 @@ def resolve_start(
         settings = dataclasses.replace(
             Settings(**PRESETS[preset] | _FROM_SCRATCH[preset] | changes), pretrained=SCRATCH
         )
+        if settings.widening > 1:
+            raise InputError("widening is for a pre-trained network. From scratch, choose a model_size.")
     return settings, obstacles, warnings
