@@ -97,9 +97,12 @@ def test_independent_edges_keep_the_required_ones_and_the_cap_on_parents(rng):
 def test_independent_edges_have_their_probabilities_and_are_independent(rng):
     p = np.triu(rng.uniform(0.2, 0.8, (D, D)), 1)
     limits = Limits(Constraints.none(D), D, ForbiddenPaths((), np.arange(D)))
-    dags = as_matrices(independent_edges(rng, p, limits, D).edges)
-    np.testing.assert_allclose(dags.mean(0), p, atol=0.003)
-    assert np.median(np.abs(np.corrcoef(dags[:, p > 0].T))) < 0.05
+    p[0, 1:4] = 3e-5, 1e-4, 6e-4
+    drawn = independent_edges(rng, p, limits, D)
+    np.testing.assert_allclose(drawn.edge_probabilities(), p, atol=0.003)
+    np.testing.assert_allclose(drawn.edge_probabilities()[0, 1:4], p[0, 1:4], atol=3e-5)
+    covariance = np.cov(as_matrices(drawn.edges)[:, p > 0.1].T, aweights=drawn.weights)
+    assert np.median(np.abs(covariance)) < 0.05 * np.diag(covariance).mean()
 
 
 def test_independent_edges_break_no_limit_even_where_the_probabilities_would(rng):

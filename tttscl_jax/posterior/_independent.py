@@ -9,11 +9,19 @@ from tttscl_jax.graphs import Limits, as_matrices, as_rows
 from tttscl_jax.posterior._posterior import Posterior
 
 _DRAWS = 401  # a prime, so that any stride visits them all
+_RARE = 1e-3  # a probability that those would seldom show
+_RARE_SHARE = 0.01  # of the weight, for further draws that show it so much more often
 _CUT_AT_ONCE = 0.05  # of the edges in a knot of cycles
 
 
 def independent_edges(rng: np.random.Generator, p: Float[np.ndarray, "v v"], limits: Limits, d: int) -> Posterior:
-    """Each pair is drawn alone, and the weakest edges yield to the limits."""
+    """Each pair is drawn alone, and the weakest edges yield to the limits. Rare edges are importance-sampled."""
+    without, raised = (np.where(p < _RARE, rare, p) for rare in (0, p / _RARE_SHARE))
+    parts = [Posterior.of(_drawn(rng, each, limits), d) for each in (without, raised)]
+    return Posterior.mixture([1 - _RARE_SHARE, _RARE_SHARE], parts)
+
+
+def _drawn(rng: np.random.Generator, p: Float[np.ndarray, "v v"], limits: Limits) -> csr_array:
     v, required = len(p), limits.constraints.required
     p = limits.constraints.impose(p / np.maximum(p + p.T, 1)) * ~required.T
     draws, causes, effects = _dealt(rng, p)
@@ -26,7 +34,7 @@ def independent_edges(rng: np.random.Generator, p: Float[np.ndarray, "v v"], lim
     rows = csr_array((np.ones(is_kept.sum(), bool), cells), (_DRAWS, v * v))
     if limits.paths.pairs:
         rows = as_rows(np.stack([limits.paths.cut(graph, p + required) for graph in as_matrices(rows)]))
-    return Posterior.of(rows, d)
+    return rows
 
 
 def _dealt(rng: np.random.Generator, p: Float[np.ndarray, "v v"]) -> tuple[np.ndarray, ...]:
