@@ -65,6 +65,41 @@ def test_each_richer_mechanism_is_found_and_synthesised(name, rng):
         assert scipy.stats.ks_2samp(ours, theirs).statistic < 0.08
 
 
+@pytest.mark.parametrize("zeros", [0, 0.3])
+def test_a_count_gets_the_likelihood_of_its_poisson_regression_and_is_synthesised(zeros, rng, job):
+    a, b = rng.normal(size=(2, 1000))
+    rate = np.exp(1 + 0.7 * a + 0.4 * b)
+    count = rng.poisson(rate).clip(max=12) * (rng.random(1000) > zeros)  # so that each value has a step
+    problem = scoring.make_problem(np.c_[a, b, count], is_ordered=(False, False, True), zeros=(np.nan, np.nan, 0))
+    scorer = scoring.RegressionScorer(job.mesh, problem, scoring.RegressionScore())
+    masses = np.where(count < 12, scipy.stats.poisson.pmf(count, rate), scipy.stats.poisson.sf(11, rate))
+    true = np.log(zeros * (count == 0) + (1 - zeros) * masses).sum()
+    # The penalty is 7 nats for the slopes, and as much again for the zeros.
+    assert true - 22 < scorer.scores(np.array([0]), np.array([2]), COLLIDER.T[2:])[0] < true
+
+    given = np.tile([1, 0, np.nan], (20_000, 1))
+    drawn = np.asarray(sample(jax.random.key(0), scorer.sim(scorer.fit(COLLIDER[None])), 20_000, interventions=given))
+    assert (drawn[:, 2] == 0).mean() == pytest.approx(zeros, abs=0.05)
+    assert drawn[:, 2].mean() == pytest.approx((1 - zeros) * np.exp(1.7), rel=0.1)
+
+
+def test_a_duration_is_an_effect_of_what_scales_it_and_is_synthesised(rng):
+    a, b = rng.normal(size=(2, 1000))
+    stats = scoring.prepare(np.c_[a, b, rng.exponential(np.exp(0.8 * a + 0.6 * b))], "adaptive", "adaptive")
+    reversed_and_complete = np.diag([True, False], 1).T | COLLIDER.T
+    assert local_scores(stats, COLLIDER).sum() > local_scores(stats, reversed_and_complete).sum() + 7
+    a, b, duration = np.asarray(sample(jax.random.key(0), fit(stats, COLLIDER), 20_000)).T
+    assert scipy.stats.kstest(duration / np.exp(0.8 * a + 0.6 * b), "expon").statistic < 0.04
+
+
+def test_a_normal_child_of_a_logarithm_scores_as_if_the_table_held_that(rng):
+    """But for the choice of view. It has no warp of its own to pay for."""
+    logs = rng.normal(size=(1000, 2))
+    child = logs.sum(1) + rng.normal(size=1000)
+    plain, raw = (local_scores(scoring.prepare(np.c_[x, child], "adaptive"), COLLIDER)[2] for x in (logs, np.exp(logs)))
+    assert raw == pytest.approx(plain - 3, abs=4)
+
+
 def test_units_and_column_order_do_not_matter(rng):
     x, order, scales = collider_table("sensor", rng), [2, 0, 1], np.array([1e4, -1e-3, 5])
     plain = local_scores(scoring.prepare(x, "adaptive", "adaptive"), COLLIDER)

@@ -32,14 +32,14 @@ _NAMES: dict[Any, dict[str, str]] = {
     Fitted: _same("sim", "units"),
     SIM: _same("model", "order", "encoder", "mechanisms"),
     Model: _same("mechanism", "noise", "max_parents", "penalize", "levels", "many_levels", "many_slots", "has_steps"),
-    Encoder: _same("mean", "scale", "warp", "basis", "categories", "steps"),
+    Encoder: _same("mean", "scale", "warp", "basis", "categories", "steps", "log"),
     Steps: _same("count", "values", "grid", "is_count", "origin", "cuts", "scores"),
     Link: _same("shift", "slope"),
     Warp: _same("centres", "widths", "weights", "shift", "knots"),
     Basis: _same("middle", "span", "intercepts", "slopes"),
     Categories: _same("levels", "contrasts"),
     Mechanism: _same("parents", "used", "view", "continuous", "classifier"),
-    Continuous: _same("regression", "family", "scale", "bounds", "link", "strays"),
+    Continuous: _same("regression", "family", "scale", "bounds", "link", "strays", "is_log"),
     Strays: _same("odds", "mean", "scale"),
     Regression: _same("coefficients", "spread", "mean_scale"),
     Classifier: _same("coefficients", "table", "uses_table", "multinomial"),
@@ -50,6 +50,7 @@ _GROUPS: dict[str, Any] = {
     "model": Model,
     "encoder": Encoder,
     "warp": Warp,
+    "log": Warp,
     "basis": Basis,
     "categories": Categories,
     "steps": Steps,
@@ -60,11 +61,11 @@ _GROUPS: dict[str, Any] = {
     "regression": Regression,
     "classifier": Classifier,
 }
-# What a model may do without. Format 1 had none of the second line, and format 4 added the third.
+# What a model may do without. Format 1 had none of the second line, and later ones added the third.
 _OPTIONAL = (
     *("warp", "basis", "categories", "classifier"),
     *("steps", "link", "multinomial", "many_levels", "many_slots", "has_steps"),
-    "strays",
+    *("strays", "log", "is_log"),
 )
 
 

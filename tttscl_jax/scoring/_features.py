@@ -15,7 +15,7 @@ from tttscl_jax.runtime import dot
 from tttscl_jax.scoring._linalg import whitener
 from tttscl_jax.scoring._model import CURVES, FEW_LEVELS
 from tttscl_jax.scoring._steps import Steps, normal_scores
-from tttscl_jax.scoring._warp import Warp, apply_warp, arcsinh, fit_warp, invert_warp
+from tttscl_jax.scoring._warp import Warp, apply_warp, arcsinh, fit_warp, invert_warp, logarithm
 
 _HARMONICS = np.arange(1, CURVES + 1, dtype=np.float32)[:, None]
 _MARGIN = 1.1  # cosines are flat at their ends, so the ends lie outside the data
@@ -44,6 +44,7 @@ class Encoder(NamedTuple):
     basis: Basis | None
     categories: Categories | None = None
     steps: Steps | None = None
+    log: Warp | None = None  # which a child may take in place of its warp
 
 
 def squash(z: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -69,7 +70,9 @@ def fit_encoder(
     encoder = Encoder(summary.mean, scale, None, None, steps=summary.steps)
     if warped:
         low, high = (summary.ends - summary.mean) / scale
-        encoder = encoder._replace(warp=fit_warp((sample - summary.mean) / scale, is_row, low, high))
+        standard = (sample - summary.mean) / scale
+        warp = fit_warp(standard, is_row, low, high)
+        encoder = encoder._replace(warp=warp, log=logarithm(warp, standard, is_row))
     if curved:
         z, _ = views_of(encoder, jnp.concatenate([summary.ends, sample]))
         encoder = encoder._replace(basis=jax.vmap(_fit_basis, (0, 0, None))(z[:, 2:], z[:, :2], is_row))
@@ -100,6 +103,14 @@ def encode(encoder: Encoder, x: Float[Array, " n"]) -> tuple[Float[Array, "v b n
     features = jnp.pad(features, ((0, 0), (0, len(contrasts) - features.shape[1]), (0, 0)))
     coded = jnp.take(contrasts, x.astype(int), 1, mode="clip")
     return jnp.where(count > 0, coded, features), jnp.where(count > 0, 0, log_slopes)
+
+
+def encode_logs(encoder: Encoder, x: Float[Array, " n"]) -> Float[Array, "2 n"]:
+    """The logarithms, and the log-Jacobian from view 1 to them."""
+    assert encoder.warp and encoder.log
+    z = (x - encoder.mean) / encoder.scale
+    logs, log_slopes = apply_warp(encoder.log, z)
+    return jnp.stack([logs, log_slopes - apply_warp(encoder.warp, z)[1]])
 
 
 def decode(encoder: Encoder, view: Array, z: Float[Array, " n"]) -> Float[Array, " n"]:

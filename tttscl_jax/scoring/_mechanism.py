@@ -17,12 +17,12 @@ from tttscl_jax.scoring._classes import Classifier, classify
 from tttscl_jax.scoring._design import Parents, gather_parents
 from tttscl_jax.scoring._gram import gram_score
 from tttscl_jax.scoring._model import FEW_LEVELS, ORDERED, kinds_of
-from tttscl_jax.scoring._regression import Hypotheses, Regression, hypotheses, stray_forms
+from tttscl_jax.scoring._regression import Child, Hypotheses, Logs, Regression, hypotheses, stray_forms
 from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
 from tttscl_jax.scoring._steps import Link, OrderedChild
 from tttscl_jax.scoring._strays import Strays
+from tttscl_jax.scoring._view_costs import WARP_COST
 
-_WARP_COST = 10.0  # nats: about the BIC of the three or four curves that a warp really uses
 _EXTRAPOLATION = 2.0  # the most that the sample is scaled up; further, its noise passes for edges
 _EFFECT_COST = 0.5  # nats per category
 _OVERSHOOT = 2.0  # how far past the data, in standard deviations, a mechanism may send a value
@@ -35,6 +35,7 @@ class Continuous(NamedTuple):
     bounds: Array
     link: Link | None = None  # None if the table has no ordered variable
     strays: Strays | None = None  # None under normal noise
+    is_log: Any = None  # whether the regression is of the child's logarithm, or of that of a count's mean
 
 
 class Mechanism(NamedTuple):
@@ -111,9 +112,7 @@ def _ratio(above: Array, below: Array) -> Float[Array, ""]:
 
 def view_offset(stats: Stats, view: Array, child: Array) -> Float[Array, ""]:
     """What turns a score in a view into one in the user's units, with the view's prior."""
-    # Each cut that is placed by the data gains half a nat by chance, and Akaike would charge a whole one.
-    cost = jnp.maximum(_WARP_COST, stats.encoder.steps.count[child] * 0.75) if stats.model.has_steps else _WARP_COST
-    return stats.log_jacobian[view, child] - cost * view
+    return stats.log_jacobian[view, child] - stats.view_costs[view, child]
 
 
 def parent_slots(parents: Bool[Array, " d"], slots: int) -> tuple[Int[Array, " k"], Bool[Array, " k"]]:
@@ -146,22 +145,24 @@ def fit_of(stats: Stats, family: _Family) -> tuple[Array, Continuous, Classifier
     return jax.lax.switch(family.kind - ORDERED, branches[: 2 + bool(stats.model.many_levels)])
 
 
-def _regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Array]:
-    """With the bounds on the child's values."""
-    y = stats.features[family.view, family.child, 0]
-    steps = None
-    if stats.model.has_steps:
-        steps = OrderedChild(take(stats.encoder.steps, family.child), family.view, stats.codes[family.child])
-    grid = hypotheses(stats.model, y, family.parents, family.weights, steps, family.kind == ORDERED)
-    # Rounded, since results store them, and the extremes are single cells.
-    return grid, jnp.stack([y.min() - _OVERSHOOT, y.max() + _OVERSHOOT]).round()
+def _regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Child]:
+    view, j = family.view, family.child
+    y = stats.features[view, j, 0]
+    steps = OrderedChild(take(stats.encoder.steps, j), view, stats.codes[j]) if stats.model.has_steps else None
+    # A child that needs no warp has no use for a logarithm either.
+    logs = None if stats.logs is None else Logs(*stats.logs[j], stats.view_costs[view, j] >= WARP_COST)
+    child = Child(y, family.kind == ORDERED, steps, logs)
+    return hypotheses(stats.model, child, family.parents, family.weights), child
 
 
 def _regress(stats: Stats, family: _Family) -> tuple[Array, Continuous]:
-    grid, bounds = _regressions_of(stats, family)
+    grid, child = _regressions_of(stats, family)
     form, noise = jnp.unravel_index(grid.evidence.argmax(), grid.evidence.shape)
-    regression, link, strays = take((grid.regressions, grid.links, grid.strays), form)
-    best = Continuous(regression, noise, grid.scales[form, noise], bounds, link, strays)
+    regression, link, strays, is_log = take((grid.regressions, grid.links, grid.strays, grid.is_log), form)
+    y = child.values if child.logs is None else jnp.where(is_log, child.logs.values, child.values)
+    # Rounded, since results store them, and the extremes are single cells.
+    bounds = jnp.stack([y.min() - _OVERSHOOT, y.max() + _OVERSHOOT]).round()
+    best = Continuous(regression, noise, grid.scales[form, noise], bounds, link, strays, is_log)
     by_form = jax.nn.logsumexp(grid.evidence, 1)
     is_plain = np.arange(len(by_form)) < len(by_form) - stray_forms(stats.model)
     return jax.nn.logsumexp(jnp.where(np.stack([is_plain | True, is_plain]), by_form, -jnp.inf), 1), best

@@ -6,7 +6,8 @@ The model is y = b . mean_features + exp(g . spread_features / 2) * noise, in up
 2. curved: also curves and interactions, scored by a ridge regression's marginal likelihood (MacKay, 1992);
 3. varying: that, with a log-linear variance (Harvey, 1976), whose coefficients g pay by Laplace's approximation.
 
-The first two come again as mixtures with strays. With each noise family they make a grid of hypotheses. The score
+The first two come again as mixtures with strays; and for a skewed child's logarithm, since a warp that makes it normal
+would hide the skew of a noise that multiplies. With each noise family they make a grid of hypotheses. The score
 sums the grid's evidence, and synthesis takes its best cell. Every variable is standardised, so the constants below are
 in units of its variance.
 """
@@ -25,8 +26,8 @@ from tttscl_jax.scoring._gram import LOG_2_PI_E
 from tttscl_jax.scoring._linalg import PIVOT_FLOOR, solve, weighted_gram, whitener
 from tttscl_jax.scoring._model import Model
 from tttscl_jax.scoring._noise import FAMILIES, fit_noise
-from tttscl_jax.scoring._steps import Link, fit_link
-from tttscl_jax.scoring._strays import Strays, fit_mixture, no_strays, stray_features, suspects
+from tttscl_jax.scoring._steps import Link, OrderedChild, fit_link, is_piled
+from tttscl_jax.scoring._strays import Strays, fit_mixture, lowest_strays, no_strays, stray_features, suspects
 
 # Priors. They are choices, and keep chance from picking a richer hypothesis.
 _STEP_COST = 1.0  # nats, for each step from straight to curved to varying
@@ -56,6 +57,19 @@ class Regression(NamedTuple):
     coefficients: Array  # b
     spread: Array  # g
     mean_scale: Array  # standardises the fitted mean, for `spread_features`
+
+
+class Logs(NamedTuple):
+    values: Array
+    log_slopes: Array  # from the view to those
+    is_wanted: Array
+
+
+class Child(NamedTuple):
+    values: Array  # in the view
+    is_ordered: Any
+    steps: OrderedChild | None  # None if the table has no ordered variable
+    logs: Logs | None  # None if the model has no warps
 
 
 class _Fit(NamedTuple):
@@ -89,10 +103,11 @@ class Hypotheses(NamedTuple):
     regressions: Regression
     links: Link | None  # None if the table has no ordered variable
     strays: Strays | None  # None under normal noise
+    is_log: Array
 
 
-def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: Any, is_ordered: Any) -> Hypotheses:
-    """If the child `is_ordered`, `steps` is its `OrderedChild`."""
+def hypotheses(model: Model, child: Child, parents: Parents, weights: Rows) -> Hypotheses:
+    y, steps, logs = child.values, child.steps, child.logs
     features = mean_features(model, parents)
     gram = weighted_gram(features, weights)
     fits = [_straight(y, parents, features, gram, weights)]
@@ -104,29 +119,34 @@ def hypotheses(model: Model, y: Rows, parents: Parents, weights: Rows, steps: An
             fits.append(_with_curves(fits[0], ridge))
         if model.noise == "adaptive":
             fits.append(_varying(y, parents, features, weights, ridge, variances))
-    mixed_forms = stray_forms(model)
+    log_forms, mixed_forms = 2 * (logs is not None), stray_forms(model)
 
     def on_values() -> Hypotheses:
-        plain = jax.vmap(lambda fit: _with_each_noise(model, fit, weights))(_stacked(fits))
-        if not mixed_forms:
-            return plain
-        # With no row to start from, a mixture only repeats its plain form, at a cost that leaves it no share.
-        has_suspects = _has_suspects([y, *(fit.residuals for fit in fits[:2])], parents, weights)
-        mixtures = functools.partial(_with_strays, model, y, parents, features, weights, curved)
-        return _joined(plain, jax.lax.cond(has_suspects, mixtures, lambda: ruled_out(plain)))
-
-    def ruled_out(plain: Hypotheses) -> Hypotheses:
-        unused = take(plain, slice(mixed_forms))
-        return unused._replace(evidence=jnp.full_like(unused.evidence, -jnp.inf))
+        grid = plain = jax.vmap(lambda fit: _with_each_noise(model, fit, weights))(_stacked(fits))
+        if logs is not None:
+            on_logs = functools.partial(_on_logs, model, logs, parents, features, gram, weights)
+            grid = _joined(grid, jax.lax.cond(logs.is_wanted, on_logs, lambda: _ruled_out(plain, log_forms)))
+        if mixed_forms:
+            # With no row to start from, a mixture only repeats its plain form, at a cost that leaves it no share.
+            has_suspects = _has_suspects([y, *(fit.residuals for fit in fits[:2])], parents, weights)
+            mixtures = functools.partial(_with_strays, model, y, parents, features, weights, curved)
+            grid = _joined(grid, jax.lax.cond(has_suspects, mixtures, lambda: _ruled_out(plain, mixed_forms)))
+        return grid
 
     def on_steps() -> Hypotheses:
-        plain = jax.vmap(lambda fit: _with_link(model, fit, steps, y, weights))(_stacked(fits))
-        # A step's probability has a floor, which bounds a stray row without a mixture.
-        return _joined(plain, ruled_out(plain))
+        assert steps is not None
+        linked = functools.partial(_with_links, model, steps, y, weights)
+        plain = linked(fits, has_strays=False)
+        grid = _joined(plain, _ruled_out(plain, log_forms))
+        if mixed_forms:
+            mixtures = functools.partial(linked, fits[:mixed_forms], has_strays=True)
+            grid = _joined(grid, jax.lax.cond(is_piled(steps.steps), mixtures, lambda: _ruled_out(plain, mixed_forms)))
+        return grid
 
-    grid = jax.lax.cond(is_ordered, on_steps, on_values) if model.has_steps else on_values()
+    grid = on_values() if steps is None else jax.lax.cond(child.is_ordered, on_steps, on_values)
     families = 1 if model.noise == "gaussian" else FAMILIES
-    form_costs = np.r_[_STEP_COST * np.arange(len(fits)), _STEP_COST * np.arange(mixed_forms) + _STRAY_COST]
+    form_costs = _STEP_COST * np.r_[: len(fits), :log_forms, :mixed_forms]
+    form_costs[len(fits) + log_forms :] += _STRAY_COST
     costs = form_costs[:, None] + _SHAPE_COST * (np.arange(families) > 0)
     log_prior = -costs - np.log(np.exp(-costs).sum())
     evidence = grid.evidence[:, :families] + log_prior
@@ -150,16 +170,40 @@ def _with_each_noise(model: Model, fit: _Fit, weights: Rows) -> Hypotheses:
     return _form(model, fit, fit.log_likelihood + gains, scales, _NO_LINK)
 
 
-def _with_link(model: Model, fit: _Fit, steps: Any, y: Rows, weights: Rows) -> Hypotheses:
-    link, scales, log_likelihoods = fit_link(steps, y, y - fit.residuals, fit.spread, weights)
-    return _form(model, fit, log_likelihoods - fit.shrinkage, scales, link)
+def _on_logs(model: Model, logs: Logs, parents: Parents, features: Array, gram: Array, weights: Rows) -> Hypotheses:
+    straight = _straight(logs.values, parents, features, gram, weights)
+    ridge, _ = _tuned_ridge(logs.values, parents, features, gram, weights, straight.residuals)
+    fits = _stacked([straight, _with_curves(straight, ridge)])
+    grid = jax.vmap(lambda fit: _with_each_noise(model, fit, weights))(fits)
+    return grid._replace(evidence=grid.evidence + dot(weights, logs.log_slopes), is_log=~grid.is_log)
+
+
+def _with_links(
+    model: Model, child: OrderedChild, y: Rows, weights: Rows, fits: list[_Fit], *, has_strays: bool
+) -> Hypotheses:
+    """An ordered child's strays are on its lowest step. Elsewhere, the floor on a step's probability bounds them."""
+
+    def with_link(fit: _Fit, is_straight: Array) -> Hypotheses:
+        is_log = is_straight & child.steps.is_count & (child.view == 0)
+        found = fit_link(child, y, y - fit.residuals, fit.spread, weights, is_log, has_strays=has_strays)
+        fit = fit._replace(penalty=fit.penalty + has_strays * jnp.log(1 + weights.sum()) / 2)
+        form = _form(model, fit, found.log_likelihoods - fit.shrinkage, found.scales, found.link)
+        strays = lowest_strays(model.max_parents, found.stray_share) if has_strays else form.strays
+        return form._replace(strays=strays, is_log=is_log)
+
+    return jax.vmap(with_link)(_stacked(fits), np.arange(len(fits)) == 0)
 
 
 def _form(model: Model, fit: _Fit, log_likelihoods: Array, scales: Array, link: Link) -> Hypotheses:
     """One row of the grid, without strays."""
     strays = no_strays(model.max_parents)
     evidence = log_likelihoods - model.penalize * fit.penalty
-    return Hypotheses(evidence, scales, fit.regression, link, strays)
+    return Hypotheses(evidence, scales, fit.regression, link, strays, jnp.zeros((), bool))
+
+
+def _ruled_out(grid: Hypotheses, forms: int) -> Hypotheses:
+    unused = take(grid, slice(forms))
+    return unused._replace(evidence=jnp.full_like(unused.evidence, -jnp.inf))
 
 
 def _has_suspects(residuals: list[Rows], parents: Parents, weights: Rows) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
 from tttscl_jax.graphs import topological_order
-from tttscl_jax.runtime import dot, take
+from tttscl_jax.runtime import dot, take, where
 from tttscl_jax.scoring._classes import class_probabilities
 from tttscl_jax.scoring._design import gather_parents
 from tttscl_jax.scoring._features import Encoder, decode, encode, views_of
@@ -19,7 +19,7 @@ from tttscl_jax.scoring._noise import LOG_DENSITIES, bend
 from tttscl_jax.scoring._regression import predict
 from tttscl_jax.scoring._score import views
 from tttscl_jax.scoring._stats import Stats
-from tttscl_jax.scoring._steps import on_cuts_scale, step_log_probability, step_of, step_values
+from tttscl_jax.scoring._steps import on_cuts_scale, step_of, step_probability, step_values
 from tttscl_jax.scoring._strays import Strays, mixed, stray_features
 
 
@@ -37,7 +37,7 @@ class SIM:
 class Conditional(NamedTuple):
     """One variable's distribution in each row, given its parents there."""
 
-    encoder: Encoder
+    encoder: Encoder  # with the logarithm as its warp, if the mechanism is on that
     view: Array
     family: Array  # of the noise
     mean: Array  # [n], in the view
@@ -85,7 +85,7 @@ def sample(
         given = given_features(sim.model, sim.encoder, child, own, features[own.parents], columns[own.parents])
         values = intervene(draw(given, normal[child]), child, interventions)
         # Encoded once here, rather than once for each of its children.
-        encoded, _ = encode(given.encoder, values)
+        encoded, _ = encode(take(sim.encoder, child), values)
         return (columns.at[child].set(values), features.at[child].set(encoded)), None
 
     empty = jnp.zeros((d, rows)), jnp.zeros((d, sim.model.views, sim.model.block, rows))
@@ -112,9 +112,12 @@ def given_features(
     encoder = take(encoders, child)
     given = gather_parents(model, encoders, own.parents, own.used, features[:, own.view], parents.astype(int))
     mean, spread = predict(model, own.continuous.regression, given)
-    if own.continuous.link is not None:
-        mean, spread = on_cuts_scale(encoder.steps, own.view, mean, spread)
-        mean = own.continuous.link.shift + own.continuous.link.slope * mean
+    is_log = own.continuous.is_log
+    if (link := own.continuous.link) is not None:
+        mean, spread = on_cuts_scale(encoder.steps, own.view, mean, spread, is_log)
+        mean = link.shift + link.slope * mean
+    if encoder.log is not None:
+        encoder = encoder._replace(warp=where(is_log, encoder.log, encoder.warp))
     # Products and varying spreads could otherwise run away.
     bounds = own.continuous.bounds if "adaptive" in (model.mechanism, model.noise) else None
     probabilities = None
@@ -162,8 +165,10 @@ def log_density(given: Conditional, values: Float[Array, " n"]) -> Float[Array, 
         numeric = mixed(given.strays, given.stray_odds, z, numeric)
     numeric += log_slopes
     if (steps := given.encoder.steps) is not None:
-        cuts = steps.cuts[given.view][step_of(steps, values) + jnp.arange(2)[:, None]]
-        stepped = step_log_probability(given.family, *(cuts - given.mean) / given.scale)
+        step = step_of(steps, values)
+        lower, upper = (steps.cuts[given.view][step + jnp.arange(2)[:, None]] - given.mean) / given.scale
+        stray_share = 0 if given.stray_odds is None else jax.nn.sigmoid(given.stray_odds)
+        stepped = jnp.log(step_probability(given.family, lower, upper, stray_share, step == 0))
         numeric = jnp.where(steps.count > 0, stepped, numeric)
     if given.probabilities is None or given.encoder.categories is None:
         return numeric

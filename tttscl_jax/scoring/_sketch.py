@@ -44,6 +44,7 @@ class Sketch:
             model=dataclasses.replace(stats.model, mechanism="linear"),
             gram=Gram(covariances[:, :1, values, values].copy(), rows),
             log_jacobian=np.zeros((1, self._width), np.float32),
+            view_costs=np.zeros((1, self._width), np.float32),
             features=stats.features[:1, :, :1],
         )
         return linear

@@ -12,12 +12,13 @@ from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float
 
 from tttscl_jax.runtime import LIGHT, QUICK, InputError, dot, pad_to, program, replicate, require_choice, wait_for
-from tttscl_jax.scoring._features import Encoder, Summary, encode, fit_encoder
+from tttscl_jax.scoring._features import Encoder, Summary, encode, encode_logs, fit_encoder
 from tttscl_jax.scoring._model import MAX_LEVELS, MECHANISMS, NOISES, Model
 from tttscl_jax.scoring._problem import MOST_ROWS, SAMPLE_ROWS, Problem
 from tttscl_jax.scoring._reach import centre_and_scale, ends_of
 from tttscl_jax.scoring._selection import cell_weights
 from tttscl_jax.scoring._steps import fit_steps, no_steps, step_of
+from tttscl_jax.scoring._view_costs import view_costs
 
 _CHUNK_ROWS = 4096
 _FEW_CELLS = 100_000
@@ -48,10 +49,12 @@ class Stats:
     pattern: Any  # [d]: which pattern of row weights each child has
     gram: Any  # a `Gram`, over all the rows
     log_jacobian: Any  # [views, d]
+    view_costs: Any  # [views, d]
     features: Any  # [views, d, block, m], on the sample of rows
     weights: Any  # [patterns, m]
     sample_gram: Any  # None where the sample is the whole table
     codes: Any  # [d, m]: the categories and steps on the sample, if any variable has them
+    logs: Any = None  # [d, 2, m], as `encode_logs` gives them, if there are two views
     # These are [d, m], and None from `prepare`.
     cell_weights: Any = None  # zero in a gap
     is_alone: Any = None  # whether a cell lies beyond its column's reach
@@ -66,7 +69,9 @@ def gram_only(stats: Stats) -> Stats:
     mechanism = "linear" if stats.model.mechanism == "linear" else "nonlinear"
     model = Model(mechanism, "gaussian", stats.model.max_parents, stats.model.penalize)
     no_rows = np.zeros((*stats.features.shape[:3], 0), np.float32)
-    return Stats(model, None, stats.pattern, stats.gram, stats.log_jacobian, no_rows, None, None, None)
+    return Stats(
+        model, None, stats.pattern, stats.gram, stats.log_jacobian, stats.view_costs, no_rows, None, None, None
+    )
 
 
 def prepare(
@@ -219,13 +224,21 @@ def _from_sample(
     codes = x.T.astype(int) * (summary.levels > 0)[:, None] if model.levels else None
     if encoder.steps is not None:
         codes = jax.vmap(step_of)(encoder.steps, x.T) + (0 if codes is None else codes)
+    logs = None if encoder.log is None else jax.vmap(encode_logs, (0, 1))(encoder, x)
     gram = _gram(moments)
-    return Stats(model, encoder, pattern, gram, moments.log_jacobian, features, weights, None, codes)
+    costs = _view_costs(model, encoder, pattern, gram, moments.log_jacobian)
+    return Stats(model, encoder, pattern, gram, moments.log_jacobian, costs, features, weights, None, codes, logs)
 
 
 def _over_all_rows(stats: Stats, totals: _Moments) -> Stats:
     sample_gram = stats.gram if stats.model.needs_rows else None
     return dataclasses.replace(stats, gram=_gram(totals), log_jacobian=totals.log_jacobian, sample_gram=sample_gram)
+
+
+def _view_costs(model: Model, encoder: Encoder, pattern: Array, gram: Gram, log_jacobian: Array) -> Array:
+    values = np.arange(len(pattern)) * model.block
+    variances = gram.covariance[pattern, :, values, values].T
+    return view_costs(variances, log_jacobian, gram.rows[pattern], encoder.steps)
 
 
 def _features_and_moments(

@@ -35,6 +35,7 @@ _SUSPECT = 4.5  # mean absolute residuals: the fit starts without the rows beyon
 _ROUNDS = 5
 _LONGEST_STEP = 2.0  # of Newton's, in log-odds
 _NEVER = -40.0
+_BELOW_EVERY_CUT = -1e3
 
 
 class Strays(NamedTuple):
@@ -52,6 +53,12 @@ class Mixture(NamedTuple):
 
 def no_strays(slots: int) -> Strays:
     return Strays(jnp.zeros(2 + slots).at[0].set(_NEVER), jnp.zeros(()), jnp.ones(()))
+
+
+def lowest_strays(slots: int, share: Array) -> Strays:
+    """An ordered variable's, which all fall on its lowest step."""
+    odds = jnp.zeros(2 + slots).at[0].set(jax.scipy.special.logit(share))
+    return Strays(odds, jnp.full((), _BELOW_EVERY_CUT, float), jnp.ones(()))
 
 
 def stray_features(blocks: Blocks) -> Float[Array, "q m"]:

@@ -65,6 +65,17 @@ def fit_warp(x: Float[Array, " m"], is_row: Bool[Array, " m"], low: Float[Array,
     return warp._replace(knots=_even_knots(warp))
 
 
+def logarithm(warp: Warp, x: Float[Array, " m"], is_row: Bool[Array, " m"]) -> Warp:
+    """The warp's sharpest curve alone: the log of the distance from the end that the values crowd against."""
+    shares = is_row / is_row.sum()
+    curve = jnp.where(dot(x**3, shares) < 0, _SIDES == 1, _SIDES == -1) & (_WIDTHS.min() == _WIDTHS)
+    logs, _ = apply_warp(warp._replace(weights=curve.astype(float), shift=jnp.zeros(())), x)
+    mean = dot(logs, shares)
+    scale = jax.lax.rsqrt(dot((logs - mean) ** 2, shares) + 1e-6)
+    warp = warp._replace(weights=curve * scale, shift=mean * scale, knots=warp.knots[np.array([0, -1])])
+    return warp._replace(knots=_even_knots(warp))
+
+
 def _even_knots(warp: Warp) -> Float[Array, " knots"]:
     """The values that the warp spaces evenly between its ends, by bisection."""
     low, high = warp.knots
