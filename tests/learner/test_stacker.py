@@ -38,6 +38,18 @@ def test_it_learns_which_source_to_believe_and_when_the_model_holds(job, rng):
     np.testing.assert_allclose(expit(stacked.holds).T, [holds, holds], atol=0.1)
 
 
+def test_how_often_the_model_holds_among_the_worlds_is_no_evidence_about_a_table(job, rng):
+    worlds = 300
+    is_series = np.arange(worlds) < 100
+    searched = np.outer(is_series, np.arange(SEARCHED) == _inputs.Searched._fields.index("is_series"))
+    others = (np.zeros((worlds, *shape)) for shape in ((READ,), (40, PAIR), (40, SOURCES, 3)))
+    holds = rng.random(worlds) < np.where(is_series, 0.1, 0.7)
+    pairs = np.full((worlds, 40, 3), 0.5)
+    lessons = jax.tree.map(np.float32, Lesson(StackerInputs(searched, *others), pairs, pairs, holds))
+    stacked = jax.vmap(STACKER_RECIPE, (None, 0))(fit_stacker(job.mesh, host_key(0), lessons), lessons.inputs)
+    np.testing.assert_allclose(expit(stacked.holds), 0.5, atol=0.05)
+
+
 def test_on_any_figures_it_follows_each_source_and_treats_both_directions_alike(rng):
     def opinion(opinions):
         return np.asarray(STACKER_RECIPE(built_in_network().stacker, StackerInputs(*figures, opinions)).opinion)

@@ -46,7 +46,7 @@ class Pretraining(Validated):
     precision: str = setting(
         "auto", "AVICI and broad: of training, as in discover.", choices=("auto", "float32", "bfloat16")
     )
-    searched_worlds: int = setting(900, "Broad: worlds to search, for the stacker.", low=4, high=10**5)
+    searched_worlds: int = setting(2000, "Broad: worlds to search, for the stacker.", low=4, high=10**5)
 
     def mix(self) -> list[tuple[str, ...]]:
         """Each (graph, mechanism, noise) that is not held out."""

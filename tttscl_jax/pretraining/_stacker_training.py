@@ -36,7 +36,6 @@ _STEPS = 300
 _LEARNING_RATE = 0.05
 _DECAY = 4e-4
 _TABLE_DECAY = 0.5  # of the two regressions on a whole table, over the number of worlds
-_FAVOUR = 2.5  # the weight of a world on which the model holds. A third of them do, so the odds start about even
 _HIDDEN_WEIGHT = 0.3  # one factor decides most pairs at once
 _UNREAD = 8  # one world in so many is shown without the network, as a wide table's further pairs are
 _ROWS_PER_VARIABLE = 4  # with fewer, the score's approximations for many rows do not apply
@@ -119,28 +118,27 @@ def fit_stacker(mesh: Mesh, key: np.ndarray, lessons: Lesson) -> dict:
     opinions[::_UNREAD, :, [Sources._fields.index(name) for name in ("network", "adapted")]] = 0
     lessons = lessons._replace(inputs=lessons.inputs._replace(pairs=pairs, opinions=opinions))
     start = STACKER_RECIPE.initial_parameters(device_key(key))
-    fitted = jax.tree.map(np.array, _fit(mesh, start, lessons, effort=THOROUGH))
-    is_series = Searched._fields.index("is_series")
-    rarity = _rarity(lessons, lessons.inputs.searched[:, is_series] > 0)
-    for head in ("searched", "read"):
-        fitted[head]["kernel"][is_series] += rarity
-    return fitted
+    return jax.device_get(_fit(mesh, start, lessons, _base_rates(lessons), effort=THOROUGH))
 
 
-def _rarity(lessons: Lesson, is_series: np.ndarray) -> float:
-    """The model holds on few of the worlds' series, which is our choice. These log-odds start them as the others."""
-    is_real = lessons.weights.any((1, 2))
-    others, series = (lessons.holds[is_real & group] for group in (~is_series, is_series))
-    return float(logit((others.sum() + 1) / (len(others) + 2)) - logit((series.sum() + 1) / (len(series) + 2)))
+def _base_rates(lessons: Lesson) -> np.ndarray:
+    """For each world, the log-odds that the model holds among the series, or among the other tables.
+
+    Those are our choice and no fact about users' tables. So they are an offset of the fit alone, and any table starts
+    at even odds (Menon et al., 2021).
+    """
+    is_series = (lessons.inputs.searched[:, Searched._fields.index("is_series")] > 0).astype(int)
+    holding, all_told = (np.bincount(is_series, each, 2) for each in (lessons.holds, lessons.weights.any((1, 2))))
+    return logit((holding + 1) / (all_told + 2))[is_series].astype(np.float32)
 
 
 @program()
-def _fit(mesh: Mesh, start: dict, lessons: Lesson) -> dict:
+def _fit(mesh: Mesh, start: dict, lessons: Lesson, base_rates: Array) -> dict:
     optimizer = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, _STEPS))
     sizes = lessons.weights[..., LINK].sum(1)
 
     def objective(parameters: dict) -> Array:
-        of_pairs, of_tables = sharded_map(_losses, parameters, lessons, mesh)
+        of_pairs, of_tables = sharded_map(_losses, parameters, (lessons, base_rates), mesh)
         norms = {name: (layer["kernel"] ** 2).sum() for name, layer in parameters.items()}
         of_tables = (of_tables * (sizes > 0)).sum() + _TABLE_DECAY * (norms["searched"] + norms["read"])
         return (of_pairs.sum() + of_tables) / sizes.sum() + _DECAY * (norms["units"] + norms["weights"])
@@ -153,8 +151,9 @@ def _fit(mesh: Mesh, start: dict, lessons: Lesson) -> dict:
     return jax.lax.scan(step, (start, optimizer.init(start)), length=_STEPS)[0][0]
 
 
-def _losses(parameters: dict, lesson: Lesson) -> tuple[Array, Array]:
+def _losses(parameters: dict, item: tuple[Lesson, Array]) -> tuple[Array, Array]:
+    lesson, base_rate = item
     stacked = STACKER_RECIPE(parameters, lesson.inputs)
     of_pairs = lesson.weights * optax.sigmoid_binary_cross_entropy(stacked.opinion, lesson.labels)
-    of_table = _FAVOUR**lesson.holds * optax.sigmoid_binary_cross_entropy(stacked.holds, lesson.holds)
+    of_table = optax.sigmoid_binary_cross_entropy(base_rate + stacked.holds, lesson.holds)
     return of_pairs.sum(), of_table.sum()

@@ -32,7 +32,7 @@ from tttscl_jax.training import Learner, Overrides, Schedule, pair_loss, train
 # Each number of variables, with its share of the steps and its tables per step, relative to `batch_size`.
 WORLD_SIZES = {2: (0.06, 8.0), 4: (0.1, 4.0), 7: (0.16, 2.0), 10: (0.34, 1.0), 16: (0.24, 0.5), 28: (0.1, 0.25)}
 _LEARNING_RATE = 1e-2
-_SECOND_PART = 0.5  # of the first one's steps, worlds and learning rate
+_SECOND_RATE = 0.5  # the second part's learning rate, over the first's
 _RARE_WEIGHTS = {FEEDBACK: 2, SELECTION: 6}  # a table has few of these labels, beside those of its pairs
 _FEWEST_ROWS = 30
 _AT_ONCE = 64  # worlds per call and device
@@ -51,10 +51,10 @@ def train_on_worlds(
     Each step takes tables of one size from a pool. A world costs more to make than to learn from.
     """
     s, is_basic = settings, start is None
-    part, name = (1, "training") if is_basic else (_SECOND_PART, "broadening")
+    rate, name = (1, "training") if is_basic else (_SECOND_RATE, "broadening")
     recipe = broad_recipe(job.mesh, s.model_size, s.precision)
     shares, tables = np.transpose(list(WORLD_SIZES.values()))
-    counts = np.ceil(part * s.domains * shares * tables / (shares @ tables)).astype(int)
+    counts = np.ceil(s.domains * shares * tables / (shares @ tables)).astype(int)
     attended = attended_rows(s.model_size)
 
     @functools.cache  # a resumed run that has finished training makes none
@@ -68,8 +68,8 @@ def train_on_worlds(
 
     learner = Learner(recipe, start or starting_parameters(recipe.outline(), host_rng(key)), batches, pair_loss)
     with job.stage(name):
-        schedule = overrides.applied_to(Schedule(int(part * s.train_steps), s.batch_size, _LEARNING_RATE, "muon"))
-        schedule = dataclasses.replace(schedule, learning_rate=part * schedule.learning_rate)
+        schedule = overrides.applied_to(Schedule(s.train_steps, s.batch_size, _LEARNING_RATE, "muon"))
+        schedule = dataclasses.replace(schedule, learning_rate=rate * schedule.learning_rate)
         return train(subkey(key, "training"), learner, schedule, job=job, name=name).parameters
 
 

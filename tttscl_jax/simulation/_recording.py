@@ -29,20 +29,20 @@ def _some(dice: Dice, z: Columns, flaw: Array) -> Array:
 def _sampled(dice: Dice, z: Float[Array, "d m"], rows: int, flaws: Flaws) -> tuple[Columns, Array]:
     """In their order: the first rows; those that score highest on a few of the variables; or every so many.
 
-    Selection takes half of those that apply, and strong selection as few as the population allows.
+    Selection takes half of those that apply. Strong selection takes as few as the population allows, by a plain sum.
     """
     d, m = z.shape
     place = jnp.arange(m)
     weights = dice.chance(min(2.5 / d, 0.7), (d,)) * dice.normal((d,))
+    weights = jnp.where(flaws["strong selection"], jnp.sign(weights), weights)
     blur = dice.log_uniform(0.2, 2)
     score = standardize(dot(weights, z)) + jnp.where(flaws["strong selection"], blur / 4, blur) * dice.normal((m,))
     score = jnp.where(flaws["strong selection"] | (place < 2 * rows), score, -jnp.inf)
     stride = jnp.where(flaws["long steps"], m // rows, 1)
     is_selected = flaws["selection"] | flaws["strong selection"]
     score = jnp.where(is_selected, score, -place - m * (place % stride))
-    return z[:, jnp.nonzero(score >= jnp.sort(score)[m - rows], size=rows)[0]], is_selected & (
-        weights**2 > (weights**2).sum() / 8
-    )
+    (kept,) = jnp.nonzero(score >= jnp.sort(score)[m - rows], size=rows)
+    return z[:, kept], is_selected & (weights**2 > (weights**2).sum() / 8)
 
 
 def _mismeasured(dice: Dice, z: Columns, flaws: Flaws) -> Columns:

@@ -12,6 +12,7 @@ from tttscl_jax.runtime import InputError, where
 from tttscl_jax.simulation._dice import Dice
 from tttscl_jax.simulation._discrete_systems import probability_tables, surveys
 from tttscl_jax.simulation._dynamic_systems import MOST_DELAY, equilibria, series
+from tttscl_jax.simulation._generalized_linear import generalized_linear
 from tttscl_jax.simulation._recording import recorded
 from tttscl_jax.simulation._systems import flows, formulas, kinetics, responses, textbook
 from tttscl_jax.simulation._wiring import Columns, Wiring
@@ -20,17 +21,18 @@ from tttscl_jax.simulation._world_noise import designed, world_drivers
 
 # Each kind of system, with its share of the basic worlds, and of all of them.
 SYSTEMS = {
-    "responses": (0.48, 0.22),
+    "responses": (0.48, 0.19),
     "instruments": (0.08, 0.04),
     "flows": (0.1, 0.06),
     "kinetics": (0.14, 0.07),
-    "textbook": (0.2, 0.11),
-    "probability tables": (0.0, 0.13),
-    "surveys": (0.0, 0.11),
+    "textbook": (0.2, 0.1),
+    "probability tables": (0.0, 0.12),
+    "surveys": (0.0, 0.09),
+    "generalized linear": (0.0, 0.08),
     "experiments": (0.0, 0.07),
     "formulas": (0.0, 0.05),
     "equilibria": (0.0, 0.05),
-    "series": (0.0, 0.09),
+    "series": (0.0, 0.08),
 }
 WORLD_SYSTEMS = tuple(SYSTEMS)
 # Each flaw, with its chance in a world of ordinary roughness.
@@ -138,7 +140,7 @@ def _with_further_conditions(
 
     # A series and a log of interventions keep their rows in place.
     may_move = ~is_of["series"] & ~has_interventions
-    flaws = flaws | {"strong selection": dice.chance(0.05), "long steps": long_steps}
+    flaws = flaws | {"strong selection": dice.chance(0.08), "long steps": long_steps}
     flaws |= {name: flaws[name] & may_move for name in ("selection", "strong selection", "repeated rows")}
     flaws |= {name: flaws[name] & ~is_of["probability tables"] for name in _OF_NUMBERS}
     flaws |= {name: flaws[name] & ~is_of["surveys"] for name in ("row gain", "outliers")}
@@ -157,6 +159,6 @@ def _run(key: PRNGKeyArray, system: Array, wiring: Wiring, drivers: Columns, is_
     }
     if not is_basic:
         rules |= {"probability tables": probability_tables, "surveys": surveys, "formulas": formulas}
-        rules |= {"equilibria": equilibria, "series": series}
+        rules |= {"generalized linear": generalized_linear, "equilibria": equilibria, "series": series}
     branches = jnp.array([list(rules).index(name) if name in rules else 0 for name in SYSTEMS])
     return jax.lax.switch(branches[system], list(rules.values()), key, wiring, drivers)
