@@ -12,6 +12,7 @@ from tttscl_jax.scoring._gaps import Gaps, fill_gaps, typical_rows
 from tttscl_jax.scoring._gram import subset_members
 from tttscl_jax.scoring._influence import SIGNS, Influence, influence_of
 from tttscl_jax.scoring._linalg import entries, whitener
+from tttscl_jax.scoring._link import Link
 from tttscl_jax.scoring._mechanism import Continuous, Mechanism, parent_slots
 from tttscl_jax.scoring._model import CURVES, FEW_LEVELS, MAX_LEVELS, MECHANISMS, NOISES, Model
 from tttscl_jax.scoring._noise import GeneralizedNormal
@@ -24,7 +25,7 @@ from tttscl_jax.scoring._scorer import USUAL_SLOTS, Models, RegressionScorer, Sc
 from tttscl_jax.scoring._sim import SIM, Conditional, conditional, draw, fit, log_density, sample, with_normal_noise
 from tttscl_jax.scoring._sketch import by_slots, sketch_bytes
 from tttscl_jax.scoring._stats import Stats, pattern_count, prepare, sample_rows
-from tttscl_jax.scoring._steps import STEPS, Link, Steps
+from tttscl_jax.scoring._steps import STEPS, Steps
 from tttscl_jax.scoring._strays import Strays
 from tttscl_jax.scoring._synthesis import Source, source_of
 from tttscl_jax.scoring._warp import Warp

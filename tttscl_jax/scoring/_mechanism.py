@@ -16,10 +16,11 @@ from tttscl_jax.runtime import take
 from tttscl_jax.scoring._classes import Classifier, classify
 from tttscl_jax.scoring._design import Parents, gather_parents
 from tttscl_jax.scoring._gram import gram_score
+from tttscl_jax.scoring._hypotheses import Child, Hypotheses, Logs, hypotheses, stray_forms
+from tttscl_jax.scoring._link import Link, OrderedChild
 from tttscl_jax.scoring._model import FEW_LEVELS, ORDERED, kinds_of
-from tttscl_jax.scoring._regression import Child, Hypotheses, Logs, Regression, hypotheses, stray_forms
+from tttscl_jax.scoring._regression import Regression
 from tttscl_jax.scoring._stats import Gram, Stats, pattern_of
-from tttscl_jax.scoring._steps import Link, OrderedChild
 from tttscl_jax.scoring._strays import Strays
 from tttscl_jax.scoring._view_costs import WARP_COST
 
@@ -150,7 +151,8 @@ def _regressions_of(stats: Stats, family: _Family) -> tuple[Hypotheses, Child]:
     y = stats.features[view, j, 0]
     steps = OrderedChild(take(stats.encoder.steps, j), view, stats.codes[j]) if stats.model.has_steps else None
     # A child that needs no warp has no use for a logarithm either.
-    logs = None if stats.logs is None else Logs(*stats.logs[j], stats.view_costs[view, j] >= WARP_COST)
+    is_warped = stats.view_costs[view, j] >= WARP_COST
+    logs = None if stats.logs is None else Logs(stats.logs[j, 0], stats.logs[j, 1], is_warped)
     child = Child(y, family.kind == ORDERED, steps, logs)
     return hypotheses(stats.model, child, family.parents, family.weights), child
 

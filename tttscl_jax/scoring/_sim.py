@@ -13,13 +13,14 @@ from tttscl_jax.runtime import dot, take, where
 from tttscl_jax.scoring._classes import class_probabilities
 from tttscl_jax.scoring._design import gather_parents
 from tttscl_jax.scoring._features import Encoder, decode, encode, views_of
+from tttscl_jax.scoring._link import on_cuts_scale, step_probability
 from tttscl_jax.scoring._mechanism import Mechanism, score_and_fit
 from tttscl_jax.scoring._model import Model
 from tttscl_jax.scoring._noise import LOG_DENSITIES, bend
 from tttscl_jax.scoring._regression import predict
 from tttscl_jax.scoring._score import views
 from tttscl_jax.scoring._stats import Stats
-from tttscl_jax.scoring._steps import on_cuts_scale, step_of, step_probability, step_values
+from tttscl_jax.scoring._steps import step_of, step_values
 from tttscl_jax.scoring._strays import Strays, mixed, stray_features
 
 
