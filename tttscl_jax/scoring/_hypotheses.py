@@ -95,17 +95,11 @@ def hypotheses(model: Model, child: Child, parents: Parents, weights: Rows) -> H
             grid = _joined(grid, jax.lax.cond(has_suspects, mixtures, lambda: _ruled_out(plain, mixed_forms)))
         return grid
 
-    def on_steps() -> Hypotheses:
-        assert steps is not None
-        linked = functools.partial(_with_links, model, steps, y, weights)
-        plain = linked(fits, has_strays=False)
-        grid = _joined(plain, _ruled_out(plain, log_forms))
-        if mixed_forms:
-            mixtures = functools.partial(linked, fits[:mixed_forms], has_strays=True)
-            grid = _joined(grid, jax.lax.cond(is_piled(steps.steps), mixtures, lambda: _ruled_out(plain, mixed_forms)))
-        return grid
-
-    grid = on_values() if steps is None else jax.lax.cond(child.is_ordered, on_steps, on_values)
+    if steps is None:
+        grid = on_values()
+    else:
+        on_steps = functools.partial(_on_steps, model, steps, y, weights, fits, log_forms)
+        grid = jax.lax.cond(child.is_ordered, on_steps, on_values)
     families = 1 if model.noise == "gaussian" else FAMILIES
     form_costs = _STEP_COST * np.r_[: len(fits), :log_forms, :mixed_forms]
     form_costs[len(fits) + log_forms :] += _STRAY_COST
@@ -140,20 +134,35 @@ def _on_logs(model: Model, logs: Logs, parents: Parents, features: Array, gram: 
     return grid._replace(evidence=grid.evidence + dot(weights, logs.log_slopes), is_log=~grid.is_log)
 
 
-def _with_links(
-    model: Model, child: OrderedChild, y: Rows, weights: Rows, fits: list[Fit], *, has_strays: bool
+def _on_steps(model: Model, child: OrderedChild, y: Rows, weights: Rows, fits: list[Fit], log_forms: int) -> Hypotheses:
+    """Of the forms on logarithms there is only a count's straight one, which is also the first to have strays."""
+    is_count = child.steps.is_count & (child.view == 0)
+    linked = functools.partial(_with_link, model, child, y, weights)
+
+    forms = fits + fits[:1] * (log_forms > 0)
+    is_log = np.arange(len(forms)) == len(fits)
+    grid = jax.vmap(functools.partial(linked, has_strays=False))(_stacked(forms), is_log & is_count)
+    grid = grid._replace(evidence=jnp.where((is_log & ~is_count)[:, None], -jnp.inf, grid.evidence))
+    grid = _joined(grid, _ruled_out(grid, len(fits) + log_forms - len(forms)))
+    if not (mixed_forms := stray_forms(model)):
+        return grid
+
+    def mixtures() -> Hypotheses:
+        is_log = (np.arange(mixed_forms) == 0) & is_count
+        return jax.vmap(functools.partial(linked, has_strays=True))(_stacked(fits[:mixed_forms]), is_log)
+
+    return _joined(grid, jax.lax.cond(is_piled(child.steps), mixtures, lambda: _ruled_out(grid, mixed_forms)))
+
+
+def _with_link(
+    model: Model, child: OrderedChild, y: Rows, weights: Rows, fit: Fit, is_log: Array, *, has_strays: bool
 ) -> Hypotheses:
     """An ordered child's strays are on its lowest step. Elsewhere, the floor on a step's probability bounds them."""
-
-    def with_link(fit: Fit, is_straight: Array) -> Hypotheses:
-        is_log = is_straight & child.steps.is_count & (child.view == 0)
-        found = fit_link(child, y, y - fit.residuals, fit.spread, weights, is_log, has_strays=has_strays)
-        fit = fit._replace(penalty=fit.penalty + has_strays * jnp.log(1 + weights.sum()) / 2)
-        form = _form(model, fit, found.log_likelihoods - fit.shrinkage, found.scales, found.link)
-        strays = lowest_strays(model.max_parents, found.stray_share) if has_strays else form.strays
-        return form._replace(strays=strays, is_log=is_log)
-
-    return jax.vmap(with_link)(_stacked(fits), np.arange(len(fits)) == 0)
+    found = fit_link(child, y, y - fit.residuals, fit.spread, weights, is_log, has_strays=has_strays)
+    fit = fit._replace(penalty=fit.penalty + has_strays * jnp.log(1 + weights.sum()) / 2)
+    form = _form(model, fit, found.log_likelihoods - fit.shrinkage, found.scales, found.link)
+    strays = lowest_strays(model.max_parents, found.stray_share) if has_strays else form.strays
+    return form._replace(strays=strays, is_log=is_log)
 
 
 def _form(model: Model, fit: Fit, log_likelihoods: Array, scales: Array, link: Link) -> Hypotheses:

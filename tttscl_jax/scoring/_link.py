@@ -1,7 +1,7 @@
 """From a regression on an ordered variable's values to the probability of each of its steps.
 
-A count's straight lines act on its log mean, as in a Poisson regression, and its curves on the mean itself. A share of
-the rows may stray to the lowest step whatever their parents, as in a zero-inflated count (Lambert, 1992).
+A count's straight lines may act on its log mean, as in a Poisson regression. A share of the rows may stray to the
+lowest step whatever their parents, as in a zero-inflated count (Lambert, 1992).
 """
 
 from typing import Any, NamedTuple
